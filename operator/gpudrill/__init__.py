@@ -1,0 +1,1 @@
+"""A troubleshooting lab for GPU clusters on Kubernetes."""

@@ -1,0 +1,1 @@
+"""Loads scenarios, runbooks and manifests."""

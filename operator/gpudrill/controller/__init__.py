@@ -1,0 +1,1 @@
+"""The operator, which reconciles Drill objects."""

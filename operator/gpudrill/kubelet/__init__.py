@@ -1,0 +1,1 @@
+"""The simulated kubelet of the embedded backend."""

@@ -1,0 +1,65 @@
+"""What a node shell needs from whoever hosts it, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from gpudrill.schema.actions import ActionResult, NodeAction
+from gpudrill.schema.effects import Effect
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.snapshot import NodeSnapshot
+
+
+class Fleet(Protocol):
+    """The nodes behind the shells: the model, or an agent on each real node."""
+
+    @property
+    def nodes(self) -> tuple[str, ...]: ...
+
+    async def snapshot(self, node: str) -> NodeSnapshot:
+        """A detailed snapshot of the node as it is now."""
+
+    async def act(self, node: str, action: NodeAction) -> ActionResult: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a shell runs: on a node, or inside the container with this id."""
+
+    node: str
+    container: str | None = None
+
+
+class Terminal(Protocol):
+    """The far end of a session. With `tty` it is a raw terminal, and all output goes through `write`."""
+
+    @property
+    def tty(self) -> bool: ...
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+
+    async def read(self) -> bytes:
+        """The next input, or nothing once it has ended."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def write_error(self, data: bytes) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class CommandRecord:
+    """One command line: the facts that reached the screen, and what it changed.
+
+    `broad` marks a dump of everything, such as a bug report printed whole, which is not evidence by itself.
+    """
+
+    command: str
+    started_at: float
+    facts: tuple[Fact, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    broad: bool = False
+
+
+Recorder = Callable[[CommandRecord], None]

@@ -1,0 +1,33 @@
+"""What starting CUDA needs from the node, and NVIDIA's vectorAdd sample."""
+
+from gpudrill.sim.process import Process, Program
+
+
+def start_error(process: Process) -> str | None:
+    """Why this process cannot make a CUDA context, in the runtime's words."""
+    if not process.visible_gpus:
+        return "CUDA driver version is insufficient for CUDA runtime version"
+    if not process.host.serves("nvidia-fabricmanager"):
+        return "system not yet initialized"
+    if any(process.host.gpus[gpu].compute_mode == "Prohibited" for gpu in process.visible_gpus):
+        return "CUDA-capable device(s) is/are busy or unavailable"
+    return None
+
+
+class VectorAdd(Program):
+    def tick(self, seconds: float) -> None:
+        process = self.process
+        if error := start_error(process):
+            process.log(
+                f"Failed to allocate device vector A (error code {error})!\n[Vector addition of 50000 elements]"
+            )
+            process.end(1)
+        elif process.age >= 1:
+            process.log(
+                "[Vector addition of 50000 elements]\n"
+                "Copy input data from the host memory to the CUDA device\n"
+                "CUDA kernel launch with 196 blocks of 256 threads\n"
+                "Copy output data from the CUDA device to the host memory\n"
+                "Test PASSED\nDone"
+            )
+            process.end(0)

@@ -1,0 +1,39 @@
+"""The facts in the programs' log lines. The image picks the reader, so no other container can speak for them."""
+
+import calendar
+import re
+import time
+from collections.abc import Iterator, Mapping
+
+from gpudrill.programs.images import repository
+from gpudrill.schema.facts import Fact
+
+_STEP = re.compile(
+    r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) INFO step .* step_time ([\d.]+)s \(baseline ([\d.]+)s\) \| data_wait ([\d.]+)s"
+)
+_COPIED = re.compile(r"(\d{4}/\d\d/\d\d \d\d:\d\d:\d\d) INFO .* read (\d+) MB/s")
+_XID = re.compile(r"XidCriticalError: Xid=(\d+) on Device=(GPU-[\w-]+);")
+_UNHEALTHY = re.compile(r"device marked unhealthy: (GPU-[\w-]+)")
+
+
+def log_facts(image: str, workload: str, text: str, gpus_by_uuid: Mapping[str, str]) -> Iterator[Fact]:
+    match repository(image):
+        case "ml/trainer":
+            for stamp, step, baseline, wait in _STEP.findall(text):
+                at = _seconds(stamp)
+                yield Fact(workload, "step.slowdown", round(float(step) / float(baseline), 3), at)
+                yield Fact(workload, "data.wait", round(float(wait) / float(step), 3), at)
+        case "data/export":
+            for stamp, rate in _COPIED.findall(text):
+                yield Fact(workload, "read.rate", float(rate), _seconds(stamp))
+        case "nvidia/k8s-device-plugin":
+            for code, uuid in _XID.findall(text):
+                if uuid in gpus_by_uuid:
+                    yield Fact(gpus_by_uuid[uuid], "xid", float(code))
+            for uuid in _UNHEALTHY.findall(text):
+                if uuid in gpus_by_uuid:
+                    yield Fact(gpus_by_uuid[uuid], "plugin.healthy", False)
+
+
+def _seconds(stamp: str) -> float:
+    return calendar.timegm(time.strptime(stamp.replace("/", "-"), "%Y-%m-%d %H:%M:%S"))

@@ -1,0 +1,30 @@
+"""The models that the trainer knows, and what one step of each asks of one GPU."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    compute_seconds: float  # at the top clock
+    exchange_seconds: float  # gradient exchange that compute does not hide, at the full link rate
+    intensity: float
+    samples: int
+    input_bytes: float
+    input_cpu_seconds: float  # to decode and augment
+    gradient_bytes: float
+    gpu_memory_mib: int
+    host_memory_bytes: float
+    checkpoint_bytes: int
+    final_loss: float
+
+    @property
+    def step_seconds(self) -> float:
+        return self.compute_seconds + self.exchange_seconds
+
+
+MODELS = {
+    "llama-8b": Model(2.28, 0.12, 1.0, 2, 2e6, 0.9, 32e9, 71420, 24e9, 112 * 10**9, 1.9),
+    "vit-large": Model(0.42, 0.03, 0.93, 256, 150e6, 2.0, 1.2e9, 52876, 18e9, 5 * 10**9, 2.6),
+    "detr-resnet50": Model(0.61, 0.02, 0.72, 16, 6e6, 0.8, 3e8, 30214, 9e9, 5 * 10**8, 4.8),
+    "whisper-medium": Model(0.88, 0.03, 0.81, 32, 8e6, 1.0, 3e9, 44630, 11e9, 9 * 10**9, 0.3),
+}

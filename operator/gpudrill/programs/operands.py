@@ -1,0 +1,112 @@
+"""The GPU Operator's operands: the device plugin, the validators, and the daemons that only need to be running."""
+
+import time
+
+from gpudrill.sim.process import Process, Program, Task
+
+IGNORED_XIDS = frozenset({13, 31, 43, 45, 68, 109})
+VALIDATION_SECONDS = 0.4
+
+
+class Daemon(Program):
+    """An operand that logs a greeting and then waits. The exporter's readings are served by `telemetry`."""
+
+    def __init__(self, process: Process, name: str, *greeting: str) -> None:
+        super().__init__(process)
+        self._name = name
+        process.memory_bytes, process.cpu_wanted = 6e7, 0.01
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(process.world.now))
+        for line in greeting:
+            process.log(line.replace("{time}", stamp))
+
+    def signal(self, name: str, task: int = 0) -> None:
+        if name in ("TERM", "INT"):
+            self.process.end(0)
+
+    def tasks(self) -> list[Task]:
+        return [Task(self._name[:15], self._name, cpu_share=1, memory_share=1)]
+
+
+class Validation(Daemon):
+    """An init container that ends once the component that it checks is in place."""
+
+    def tick(self, seconds: float) -> None:
+        process = self.process
+        needs_plugin = process.spec.env.get("COMPONENT") == "plugin"
+        if process.age >= VALIDATION_SECONDS and (
+            not needs_plugin or any(other.devices for other in process.host.running)
+        ):
+            process.end(0)
+
+
+class DevicePlugin(Daemon):
+    """Offers the GPUs that it finds at start. An Xid marks one unhealthy, and only a restart forgets that."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process, "nvidia-device-plugin")
+        self._xids_read = len(process.host.xids)
+        self._ignored = process.spec.env.get("DP_DISABLE_HEALTHCHECKS", "").lower().replace(" ", "").split(",")
+        process.devices = {gpu.index: True for gpu in process.host.gpus if not gpu.lost}
+        self._say("main.go:239", '"Starting NVIDIA Device Plugin" version="v0.18.0"')
+        self._say("main.go:360", "Retrieving plugins.")
+        self._say("server.go:197", "Starting GRPC server for 'nvidia.com/gpu'")
+        self._say(
+            "server.go:141", "Starting to serve 'nvidia.com/gpu' on /var/lib/kubelet/device-plugins/nvidia-gpu.sock"
+        )
+        self._say("server.go:148", "Registered device plugin for 'nvidia.com/gpu' with Kubelet")
+
+    def tick(self, seconds: float) -> None:
+        host, devices = self.process.host, self.process.devices
+        assert devices is not None
+        events, self._xids_read = host.xids[self._xids_read :], len(host.xids)
+        if {"all", "xids"} & set(self._ignored):
+            return
+        for event in events:
+            if event.code in IGNORED_XIDS or str(event.code) in self._ignored or event.gpu not in devices:
+                continue
+            uuid = host.gpus[event.gpu].uuid
+            devices[event.gpu] = False
+            self._say(
+                "health.go:185",
+                f"XidCriticalError: Xid={event.code} on Device={uuid}; marking device as unhealthy.",
+                event.at,
+            )
+            self._say("server.go:285", f"'nvidia.com/gpu' device marked unhealthy: {uuid}", event.at)
+
+    def _say(self, source: str, text: str, at: float | None = None) -> None:
+        at = at or self.process.world.now
+        self.process.log(
+            f"I{time.strftime('%m%d %H:%M:%S', time.gmtime(at))}.{int(at % 1 * 1e6):06}       1 {source}] {text}", at
+        )
+
+
+def plugin_image(process: Process) -> Program:
+    if "gpu-feature-discovery" in process.spec.command:
+        return Daemon(process, "gpu-feature-discovery", "Writing labels to output file", "Sleeping for 60000000000")
+    return DevicePlugin(process)
+
+
+def validator_image(process: Process) -> Program:
+    if component := process.spec.env.get("COMPONENT"):
+        return Validation(process, "nvidia-validator", f'time="{{time}}" level=info msg="validating {component}"')
+    return Daemon(process, "sleep", "all validations are successful")
+
+
+def exporter_image(process: Process) -> Program:
+    said = (
+        "Starting dcgm-exporter",
+        "DCGM successfully initialized!",
+        "Kubernetes metrics collection enabled!",
+        "Starting webserver",
+    )
+    return Daemon(process, "dcgm-exporter", *(f'time={{time}} level=INFO msg="{text}"' for text in said))
+
+
+def toolkit_image(process: Process) -> Program:
+    said = ("Completed 'setup' for containerd", "Waiting for signal")
+    return Daemon(process, "nvidia-toolkit", *(f'time="{{time}}" level=info msg="{text}"' for text in said))
+
+
+def mig_manager_image(process: Process) -> Program:
+    said = ("Successfully updated to MIG config: all-disabled", "Waiting for change to 'nvidia.com/mig.config' label")
+    return Daemon(process, "nvidia-mig-manager", *(f'time="{{time}}" level=info msg="{text}"' for text in said))

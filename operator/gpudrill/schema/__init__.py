@@ -1,0 +1,1 @@
+"""The data that crosses between parts: snapshots, actions, reports, facts, effects and records."""

@@ -1,0 +1,42 @@
+"""What a tool may do to a node, and what it hears back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpudrill.schema.effects import Effect
+
+ActionKind = Literal[
+    "power_limit",  # gpus; value: watts
+    "lock_clocks",  # gpus; value: the highest SM clock in MHz
+    "unlock_clocks",  # gpus
+    "compute_mode",  # gpus; name: Default, Exclusive_Process or Prohibited
+    "persistence_mode",  # gpus; value: 1 or 0
+    "reset_gpu",  # gpus
+    "stress",  # gpus; name: the test's command; value: seconds of full load
+    "fill_disk",  # name: a container's id; value: the bytes that it wrote (or freed) outside shared volumes
+    "reboot",
+    "power_cycle",
+    "signal",  # value: a host pid; name: TERM, KILL, USR1, ...
+    "start_service",  # name: a unit without `.service`
+    "stop_service",  # name
+    "load_module",  # name
+    "unload_module",  # name
+]
+
+Refusal = Literal["in_use", "gpu_lost", "out_of_range", "not_found", "node_down"]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeAction:
+    kind: ActionKind
+    gpus: tuple[int, ...] = ()
+    name: str = ""
+    value: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ActionResult:
+    """A refused action changes nothing, on any of its GPUs."""
+
+    refusal: Refusal | None = None
+    effects: tuple[Effect, ...] = ()

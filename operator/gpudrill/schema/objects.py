@@ -1,0 +1,99 @@
+"""Reading Kubernetes objects, which are plain dicts everywhere in this package."""
+
+import calendar
+import re
+import time
+from typing import Any
+
+Object = dict[str, Any]
+
+GPU = "nvidia.com/gpu"
+_SUFFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1} | {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
+_SUFFIXES |= {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_QUANTITY = re.compile(r"([+-]?[\d.]+(?:[eE][+-]?\d+)?)([a-zA-Z]*)")
+
+
+def quantity(text: str | float) -> float:
+    found = _QUANTITY.fullmatch(str(text))
+    if not found or found[2] not in _SUFFIXES:
+        raise ValueError(f"{text!r} is not a Kubernetes quantity")
+    return float(found[1]) * _SUFFIXES[found[2]]
+
+
+def timestamp(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+
+
+def seconds(stamp: str) -> float:
+    return calendar.timegm(time.strptime(stamp[:19], "%Y-%m-%dT%H:%M:%S"))
+
+
+def name(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def key(item: Object) -> str:
+    """`NAMESPACE/NAME`, or the bare name of a cluster-wide object."""
+    namespace = item["metadata"].get("namespace")
+    return f"{namespace}/{name(item)}" if namespace else name(item)
+
+
+def condition(item: Object, kind: str) -> Object:
+    return next((found for found in item.get("status", {}).get("conditions") or [] if found["type"] == kind), {})
+
+
+def owner(item: Object) -> Object:
+    return next((found for found in item["metadata"].get("ownerReferences", []) if found.get("controller")), {})
+
+
+def workload_of(pod: Object) -> str:
+    """`NAMESPACE/NAME` of the Job, Deployment or DaemonSet behind a pod, or of a bare pod itself."""
+    metadata, controller = pod["metadata"], owner(pod)
+    found = controller.get("name", metadata["name"])
+    if controller.get("kind") == "ReplicaSet":
+        found = found.removesuffix("-" + metadata.get("labels", {}).get("pod-template-hash", ""))
+    return f"{metadata['namespace']}/{found}"
+
+
+def is_daemon(pod: Object) -> bool:
+    return owner(pod).get("kind") == "DaemonSet"
+
+
+def is_finished(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def pod_spec(item: Object) -> Object | None:
+    """A pod's own spec, or the template's of an object that makes pods."""
+    spec: Object = item.get("spec") or {}
+    return spec if "containers" in spec else spec.get("template", {}).get("spec")
+
+
+def amount(container: Object, section: str, resource: str) -> float | None:
+    """A container's request or limit for a resource."""
+    found = (container.get("resources") or {}).get(section, {}).get(resource)
+    return None if found is None else quantity(found)
+
+
+def gpus_of(spec: Object) -> int:
+    """The GPUs that a pod with this spec takes."""
+    running = sum(amount(container, "limits", GPU) or 0 for container in spec["containers"])
+    return int(max([running, *(amount(container, "limits", GPU) or 0 for container in spec.get("initContainers", []))]))
+
+
+def pods_wanted(workload: Object) -> int:
+    spec = workload["spec"]
+    return int(spec.get("replicas", spec.get("parallelism", 1)))
+
+
+def tolerates(spec: Object, taint: Object) -> bool:
+    return any(
+        toleration.get("effect") in (None, "", taint["effect"])
+        and toleration.get("key") in (None, "", taint["key"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        for toleration in spec.get("tolerations") or []
+    )
+
+
+def selects(spec: Object, labels: Object) -> bool:
+    return all(labels.get(label) == value for label, value in (spec.get("nodeSelector") or {}).items())

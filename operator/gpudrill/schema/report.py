@@ -1,0 +1,56 @@
+"""What a kubelet tells the model: which containers run on a node, and with which devices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+MountKind = Literal["nfs", "disk", "memory", "files", "host"]
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    """A volume in a container. `source` is the shared volume's name for `nfs`, and the node's path for `host`."""
+
+    path: str
+    kind: MountKind
+    source: str = ""
+    files: Mapping[str, str] = field(default_factory=dict)
+    size_limit: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ContainerSpec:
+    """One run of one container, with references to ConfigMaps and fields already resolved."""
+
+    id: str
+    namespace: str
+    pod: str
+    name: str
+    image: str
+    pod_uid: str = ""
+    workload: str = ""  # NAMESPACE/NAME of the Job, Deployment, DaemonSet or bare pod
+    owner_uid: str = ""  # pods of one Job share it, which is how ranks find each other
+    daemon: bool = False  # a DaemonSet's pod, which does not occupy a node
+    qos: str = "BestEffort"
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cpu_limit: float | None = None
+    memory_limit: float | None = None
+    gpus: tuple[int, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    stdin: bool = False
+    host_pid: bool = False
+
+    def mount_of(self, path: str) -> Mount | None:
+        """The volume that holds `path`, or None for the container's own file system."""
+        holding = [mount for mount in self.mounts if (path + "/").startswith(mount.path.rstrip("/") + "/")]
+        return max(holding, key=lambda mount: len(mount.path), default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeReport:
+    """Every container that should exist on the node. One that is left out is killed and forgotten."""
+
+    node: str
+    containers: tuple[ContainerSpec, ...]

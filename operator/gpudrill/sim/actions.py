@@ -1,0 +1,212 @@
+"""Carries out `NodeAction`s, and says what effect each had."""
+
+from collections.abc import Callable
+
+from gpudrill.schema.actions import ActionKind, ActionResult, NodeAction
+from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
+from gpudrill.schema.facts import Value, gpu_subject
+from gpudrill.schema.report import ContainerSpec
+from gpudrill.sim import boot, parameters
+from gpudrill.sim.host import MODULES, SERVICES, Host
+from gpudrill.sim.physics import H100
+from gpudrill.sim.process import SIGNAL_NUMBERS, Process, Program, Task
+from gpudrill.sim.world import World
+
+REBOOT_SECONDS = 20.0
+POWER_CYCLE_SECONDS = 25.0
+
+
+def act(world: World, node: str, action: NodeAction) -> ActionResult:
+    host = world.hosts[node]
+    if not host.up:
+        return ActionResult("node_down")
+    if any(not 0 <= gpu < len(host.gpus) for gpu in action.gpus):
+        return ActionResult("not_found")
+    if any(host.gpus[gpu].lost for gpu in action.gpus):
+        return ActionResult("gpu_lost")
+    return _HANDLERS[action.kind](world, host, action)
+
+
+def circumstances(processes: list[Process]) -> tuple[Circumstance, ...]:
+    """What stopping these processes would cost."""
+    work = [process for process in processes if not process.spec.daemon and not process.on_host and process.spec.gpus]
+    if any(process.program.unsaved_seconds() > UNSAVED_SECONDS for process in work):
+        return ("occupied", "unsaved")
+    return ("occupied",) if work else ()
+
+
+class _LoadTest(Program):
+    """A diagnostic that loads its GPUs fully for a while."""
+
+    def __init__(self, process: Process, seconds: float) -> None:
+        super().__init__(process)
+        self._seconds = seconds
+        process.gpu_memory_mib = 2048
+        process.cpu_wanted = len(process.spec.gpus)
+
+    def tick(self, seconds: float) -> None:
+        self.process.drive_gpus([1.0] * len(self.process.spec.gpus), intensity=0.95)
+        if self.process.age >= self._seconds:
+            self.process.end(0)
+
+    def signal(self, name: str, task: int = 0) -> None:
+        self.process.end(128 + SIGNAL_NUMBERS[name])
+
+    def tasks(self) -> list[Task]:
+        command, gpus = self.process.spec.command[0], self.process.spec.gpus
+        name = command.rsplit("/", 1)[-1][:15]
+        return [
+            Task(name, command, state="R", cpu_share=1 / len(gpus), memory_share=1 / len(gpus), gpu=gpu) for gpu in gpus
+        ]
+
+
+def _settings(host: Host, action: NodeAction, field: str, value: Value | None) -> ActionResult:
+    effects = []
+    for gpu in action.gpus:
+        users = circumstances([process for process in host.running if process.holds(gpu)])[:1]
+        harmless = field == "diagnostic" and not users
+        effects.append(Effect("set", gpu_subject(host.name, gpu), field, value, host.name, users, harmless))
+    return ActionResult(effects=tuple(effects))
+
+
+def _power_limit(world: World, host: Host, action: NodeAction) -> ActionResult:
+    if not H100.min_power_limit <= action.value <= H100.default_power_limit:
+        return ActionResult("out_of_range")
+    limits = world.physics.power_limit[host.row]
+    changed = tuple(gpu for gpu in action.gpus if limits[gpu] != action.value)
+    limits[list(changed)] = action.value
+    return _settings(host, NodeAction(action.kind, changed), "power.limit", action.value)
+
+
+def _clocks(world: World, host: Host, action: NodeAction) -> ActionResult:
+    locked = (
+        int(min(max(action.value, H100.idle_sm_clock), H100.max_sm_clock)) if action.kind == "lock_clocks" else None
+    )
+    changed = tuple(gpu for gpu in action.gpus if host.gpus[gpu].locked_clock != locked)
+    for gpu in changed:
+        host.gpus[gpu].locked_clock = locked
+        world.physics.clock_ceiling[host.row, gpu] = locked or H100.max_sm_clock
+    return _settings(host, NodeAction(action.kind, changed), "clocks", locked)
+
+
+def _compute_mode(_world: World, host: Host, action: NodeAction) -> ActionResult:
+    if action.name not in ("Default", "Exclusive_Process", "Prohibited"):
+        return ActionResult("out_of_range")
+    changed = tuple(gpu for gpu in action.gpus if host.gpus[gpu].compute_mode != action.name)
+    for gpu in changed:
+        host.gpus[gpu].compute_mode = action.name
+    return _settings(host, NodeAction(action.kind, changed), "compute.mode", action.name)
+
+
+def _persistence_mode(_world: World, host: Host, action: NodeAction) -> ActionResult:
+    changed = tuple(gpu for gpu in action.gpus if host.gpus[gpu].persistence_mode != bool(action.value))
+    for gpu in changed:
+        host.gpus[gpu].persistence_mode = bool(action.value)
+    return _settings(host, NodeAction(action.kind, changed), "persistence", bool(action.value))
+
+
+def _reset_gpu(world: World, host: Host, action: NodeAction) -> ActionResult:
+    if any(process.holds(gpu) for process in host.running for gpu in action.gpus):
+        return ActionResult("in_use")
+    for gpu in action.gpus:
+        parameters.reset_gpu(world, host, host.gpus[gpu])
+    return ActionResult(
+        effects=tuple(Effect("reset", gpu_subject(host.name, gpu), node=host.name) for gpu in action.gpus)
+    )
+
+
+def _stress(world: World, host: Host, action: NodeAction) -> ActionResult:
+    if not action.gpus:
+        return ActionResult("not_found")
+    result = _settings(host, action, "diagnostic", None)
+    spec = ContainerSpec(
+        f"host-{host.take_pids(0)}", "", "", "", "", command=(action.name or "stress",), gpus=action.gpus
+    )
+    process = host.processes[spec.id] = Process(world, host, spec)
+    process.on_host = True
+    process.program = _LoadTest(process, action.value)
+    return result
+
+
+def _fill_disk(_world: World, host: Host, action: NodeAction) -> ActionResult:
+    if process := host.processes.get(action.name):
+        process.disk_bytes = max(process.disk_bytes + action.value, 0)
+        return ActionResult()
+    return ActionResult("not_found")
+
+
+def _reboot(world: World, host: Host, action: NodeAction) -> ActionResult:
+    effect = Effect("reboot", host.name, node=host.name, circumstances=circumstances(host.running))
+    orderly = action.kind == "reboot"
+    if not orderly:
+        host.bmc_events.append((world.now, "Power Unit Status | Power off/down | Asserted"))
+    boot.shut_down(world, host, REBOOT_SECONDS if orderly else POWER_CYCLE_SECONDS, orderly=orderly)
+    parameters.restart_gpus(world, host)
+    return ActionResult(effects=(effect,))
+
+
+def _signal(world: World, host: Host, action: NodeAction) -> ActionResult:
+    if action.name not in SIGNAL_NUMBERS:
+        return ActionResult("out_of_range")
+    for service in host.services.values():
+        if service.active and service.pid == action.value:
+            host.set_service(service.name, False, world.now)
+            if service.name in ("kubelet", "containerd", "ssh"):  # their units have Restart= set
+                host.set_service(service.name, True, world.now)
+            return ActionResult(effects=(Effect("kill", host.name, "service", service.name, host.name),))
+    for process in host.running:
+        task = int(action.value) - process.first_pid
+        if 0 <= task < len(process.program.tasks()):
+            cost = circumstances([process])
+            process.signal(action.name, task)
+            target = process.spec.workload or host.name
+            if process.exit is None and action.name == "USR1":
+                return ActionResult(effects=(Effect("set", target, "checkpoint", node=host.name, harmless=True),))
+            harmless = process.on_host or process.exit is None
+            return ActionResult(effects=(Effect("kill", target, "", None, host.name, cost, harmless),))
+    return ActionResult("not_found")
+
+
+def _service(world: World, host: Host, action: NodeAction) -> ActionResult:
+    if action.name not in SERVICES:
+        return ActionResult("not_found")
+    active = action.kind == "start_service"
+    if host.services[action.name].active == active:
+        return ActionResult()
+    host.set_service(action.name, active, world.now)
+    return ActionResult(effects=(Effect("set", host.name, "service", action.name, host.name),))
+
+
+def _module(_world: World, host: Host, action: NodeAction) -> ActionResult:
+    if action.name not in MODULES:
+        return ActionResult("not_found")
+    load = action.kind == "load_module"
+    if (action.name in host.modules) == load:
+        return ActionResult()
+    # Only these have no user but GPU processes. Services, mounts and the exporter hold the others.
+    removable = action.name in ("nvidia_drm", "nvidia_modeset") or (
+        action.name in ("nvidia_uvm", "nvidia_peermem") and not any(process.gpu_memory_mib for process in host.running)
+    )
+    if not load and (not removable or host.modules & set(MODULES[action.name])):
+        return ActionResult("in_use")
+    host.modules ^= {action.name}
+    return ActionResult(effects=(Effect("set", host.name, "module", action.name, host.name),))
+
+
+_HANDLERS: dict[ActionKind, Callable[[World, Host, NodeAction], ActionResult]] = {
+    "power_limit": _power_limit,
+    "lock_clocks": _clocks,
+    "unlock_clocks": _clocks,
+    "compute_mode": _compute_mode,
+    "persistence_mode": _persistence_mode,
+    "reset_gpu": _reset_gpu,
+    "stress": _stress,
+    "fill_disk": _fill_disk,
+    "reboot": _reboot,
+    "power_cycle": _reboot,
+    "signal": _signal,
+    "start_service": _service,
+    "stop_service": _service,
+    "load_module": _module,
+    "unload_module": _module,
+}

@@ -1,0 +1,93 @@
+"""Taking a node down and bringing it up, and the life that it had before the lab began."""
+
+import random
+from typing import TYPE_CHECKING
+
+from gpudrill.sim.host import CPUS, DRIVER_VERSION, KERNEL_VERSION, MODULES, SERVICES, Host, MountTotals
+from gpudrill.sim.storage import QUIET_LATENCY, READ_BYTES
+
+if TYPE_CHECKING:
+    from gpudrill.sim.world import World
+
+BOOT_SECONDS = 9.0  # from the kernel's first line to the kubelet
+HARMLESS_WARNINGS = (
+    "perf: interrupt took too long (2513 > 2500), lowering kernel.perf_event_max_sample_rate to 79500",
+    "hrtimer: interrupt took 41872 ns",
+    "workqueue: drain_vmap_area_work hogged CPU for >10000us 4 times, consider switching to WQ_UNBOUND",
+    "nvidia-peermem nv_get_p2p_free_callback:127 ERROR detected invalid context, skipping further processing",
+    "TCP: eth0: Driver has suspect GRO implementation, TCP performance may be compromised.",
+)
+
+
+def shut_down(world: "World", host: Host, seconds: float, *, orderly: bool) -> None:
+    if orderly:
+        host.log(world.now, "systemd-logind", "System is rebooting.", 5)
+        for name in reversed(SERVICES):
+            if host.services[name].active:
+                host.set_service(name, False, world.now)
+    for process in host.running:
+        process.end(255, "Unknown")
+    host.back_at = world.now + seconds
+
+
+def boot(world: "World", host: Host, ready_at: float) -> None:
+    began = ready_at - BOOT_SECONDS
+    host.back_at = None
+    host.boots.append(began)
+    host.restart_pids(2100)
+    host.xids.clear()
+    host.modules = set(MODULES)
+    host.cpu_seconds = dict.fromkeys(("user", "system", "iowait", "idle"), 0.0)
+    host.mounts = {name: MountTotals() for name in world.volumes}
+    host.disk_written = 0
+    host.oom_kills = 0
+    for gpu in host.gpus:
+        gpu.introduced = False
+    for port in host.ports:
+        port.sent_bytes = port.link_downed = 0
+    world.physics.energy_joules[host.row] = 0
+    for offset, priority, text in _kernel_boot_lines(host):
+        host.log(began + offset, "kernel", text, priority)
+    for order, name in enumerate(SERVICES):
+        host.set_service(name, True, began + 7 + order / 4)
+
+
+def age(world: "World", host: Host, rng: random.Random) -> None:
+    """Boot the node weeks ago, and give it the counters and harmless warnings of a machine in use."""
+    uptime = rng.uniform(9, 40) * 86400
+    flaps = [port.link_downed for port in host.ports]
+    boot(world, host, world.now - uptime)
+    host.restart_pids(rng.randint(800_000, 3_000_000))
+    host.cpu_seconds = {
+        mode: share * CPUS * uptime
+        for mode, share in (("user", 0.09), ("system", 0.01), ("iowait", 0.001), ("idle", 0.899))
+    }
+    host.disk_written = uptime * 2.1e6
+    for totals in host.mounts.values():
+        totals.read_bytes = uptime * rng.uniform(1e7, 4e7)
+        totals.read_seconds = totals.read_bytes / READ_BYTES * QUIET_LATENCY * 1.2
+    world.physics.energy_joules[host.row] = [uptime * rng.uniform(250, 420) for _ in host.gpus]
+    world.physics.event_seconds[0, host.row] = [uptime * rng.uniform(0.002, 0.03) for _ in host.gpus]
+    old = [(rng.uniform(0.1, 0.9), text) for text in rng.sample(HARMLESS_WARNINGS, 3)]
+    for port, count in zip(host.ports, flaps, strict=True):
+        port.sent_bytes, port.link_downed = uptime * rng.uniform(1e9, 3e9), count
+    for share, text in sorted(old):
+        host.log(world.now - uptime * (1 - share), "kernel", text, 4)
+
+
+def _kernel_boot_lines(host: Host) -> list[tuple[float, int, str]]:
+    lines = [
+        (0.0, 5, f"Linux version {KERNEL_VERSION} (buildd@lcy02-amd64-049) #79-Ubuntu SMP PREEMPT_DYNAMIC"),
+        (0.0, 6, f"Command line: BOOT_IMAGE=/boot/vmlinuz-{KERNEL_VERSION} root=/dev/nvme0n1p2 ro iommu=pt"),
+        (1.208114, 6, f"smp: Brought up 2 nodes, {CPUS} CPUs"),
+        (3.412906, 6, "EXT4-fs (nvme0n1p2): mounted filesystem with ordered data mode. Quota mode: none."),
+    ]
+    for order, port in enumerate(host.ports):
+        lines.append((3.9 + order * 0.113271, 6, f"mlx5_core {port.pci_address}: firmware version: 28.41.1000"))
+    lines += [
+        (5.104388, 4, "nvidia: loading out-of-tree module taints kernel."),
+        (5.290417, 6, "nvidia-nvlink: Nvlink Core is being initialized, major device number 510"),
+        (5.871052, 4, f"NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  {DRIVER_VERSION}  Release Build"),
+        (6.402731, 5, "NFS: Registering the id_resolver key type"),
+    ]
+    return lines

@@ -1,0 +1,178 @@
+"""One node's state apart from GPU physics: its devices' identities and faults, services, logs and counters."""
+
+import random
+import uuid
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gpudrill.schema.snapshot import LogLine, MemoryErrors, ServiceSnapshot, XidEvent
+from gpudrill.sim.fleet import GPUS_PER_NODE, NodePlan
+
+if TYPE_CHECKING:
+    from gpudrill.sim.process import Process
+
+DRIVER_VERSION = "590.48.01"
+CUDA_VERSION = "13.1"
+KERNEL_VERSION = "6.8.0-79-generic"
+CPUS = 224
+MEMORY_BYTES = 2_164_170_000 * 1000
+DISK_BYTES = 1_888_425_144 * 1024
+GPU_BUSES = (0x19, 0x3B, 0x4C, 0x5D, 0x9B, 0xBB, 0xCB, 0xDB)
+JOURNAL_LINES = 5000
+SERVICES = {
+    "ssh": ("OpenBSD Secure Shell server", "sshd: /usr/sbin/sshd -D [listener] 0 of 10-100 startups"),
+    "nvidia-persistenced": ("NVIDIA Persistence Daemon", "/usr/bin/nvidia-persistenced --user nvidia-persistenced"),
+    "nvidia-fabricmanager": (
+        "NVIDIA fabric manager service",
+        "/usr/bin/nv-fabricmanager -c /usr/share/nvidia/nvswitch/fabricmanager.cfg",
+    ),
+    "nvidia-dcgm": ("NVIDIA DCGM service", "/usr/bin/nv-hostengine -n --service-account nvidia-dcgm"),
+    "node_exporter": ("Prometheus Node Exporter", "/usr/local/bin/node_exporter --collector.mountstats"),
+    "containerd": ("containerd container runtime", "/usr/bin/containerd"),
+    "kubelet": ("kubelet: The Kubernetes Node Agent", "/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml"),
+}
+# Each module, and the modules that use it.
+MODULES = {
+    "nvidia": ("nvidia_uvm", "nvidia_peermem", "nvidia_modeset"),
+    "nvidia_uvm": (),
+    "nvidia_modeset": ("nvidia_drm",),
+    "nvidia_drm": (),
+    "nvidia_peermem": (),
+    "mlx5_core": ("mlx5_ib",),
+    "mlx5_ib": (),
+    "ib_core": ("mlx5_ib", "ib_uverbs", "nvidia_peermem"),
+    "ib_uverbs": ("mlx5_ib",),
+    "nfs": (),
+}
+
+
+@dataclass
+class Gpu:
+    index: int
+    uuid: str
+    serial: str
+    pcie_replays: int
+    lost: bool = False
+    pcie_width: int = 16
+    compute_mode: str = "Default"
+    persistence_mode: bool = True
+    locked_clock: int | None = None
+    volatile: MemoryErrors = field(default_factory=MemoryErrors)
+    aggregate: MemoryErrors = field(default_factory=MemoryErrors)
+    remapped_uncorrectable: int = 0
+    remap_pending: bool = False
+    recovery_action: str = "None"
+    introduced: bool = False  # the driver names a GPU's UUID in the log once, before its first Xid
+
+    @property
+    def bus_id(self) -> str:
+        return f"00000000:{GPU_BUSES[self.index]:02X}:00.0"
+
+    @property
+    def slot(self) -> str:
+        """The address as Xid lines write it, without the function."""
+        return f"0000:{GPU_BUSES[self.index]:02x}:00"
+
+
+@dataclass
+class Port:
+    name: str
+    pci_address: str
+    guid: int
+    lid: int
+    link_downed: int
+    rate_gbits: int = 400
+    sent_bytes: float = 0
+
+
+@dataclass
+class MountTotals:
+    read_bytes: float = 0
+    read_seconds: float = 0
+    rate: float = 0
+
+
+class Host:
+    def __init__(self, plan: NodePlan, rng: random.Random, now: float) -> None:
+        self.plan = plan
+        self.name = plan.name
+        self.row = plan.number
+        self.gpus = [_new_gpu(index, rng) for index in range(GPUS_PER_NODE)]
+        self.ports = [_new_port(plan, index, rng) for index in range(GPUS_PER_NODE)]
+        self.boots: list[float] = []
+        self.back_at: float | None = None  # set while the node is down
+        self.failed_supplies = 0
+        self.services: dict[str, ServiceSnapshot] = {}
+        self.modules: set[str] = set()
+        self.journal: list[LogLine] = []
+        self.bmc_events = [
+            (now - rng.uniform(60, 200) * 86400, "Event Logging Disabled SEL | Log area reset/cleared | Asserted")
+        ]
+        self.xids: list[XidEvent] = []
+        self.processes: dict[str, Process] = {}
+        self.cpu_seconds: dict[str, float] = {}
+        self.mounts: dict[str, MountTotals] = {}
+        self.disk_used = int(rng.uniform(0.11, 0.19) * DISK_BYTES)
+        self.disk_written = 0.0
+        self.oom_kills = 0
+        self._pid = 0
+
+    @property
+    def up(self) -> bool:
+        return self.back_at is None
+
+    @property
+    def running(self) -> "list[Process]":
+        return [process for process in self.processes.values() if process.exit is None]
+
+    def serves(self, service: str) -> bool:
+        return self.up and self.services[service].active
+
+    def take_pids(self, count: int) -> int:
+        """The first of `count` unused pids."""
+        first = self._pid + 17
+        self._pid = first + count
+        return first
+
+    def restart_pids(self, first: int) -> None:
+        self._pid = first
+
+    def log(self, at: float, unit: str, text: str, priority: int = 6) -> None:
+        pid = 1 if unit == "systemd" else self.services[unit].pid if unit in self.services else 0
+        self.journal.append(LogLine(at, unit, text, priority, pid))
+        del self.journal[:-JOURNAL_LINES]
+
+    def set_service(self, name: str, active: bool, at: float) -> None:
+        description, command = SERVICES[name]
+        self.services[name] = ServiceSnapshot(
+            name, description, command, active, at, self.take_pids(9) if active else 0
+        )
+        self.log(at, "systemd", f"{'Started' if active else 'Stopped'} {name}.service - {description}.")
+
+    def raise_xid(self, at: float, gpu: Gpu, code: int, message: str) -> None:
+        if not gpu.introduced:
+            gpu.introduced = True
+            self.log(at, "kernel", f"NVRM: GPU at PCI:{gpu.slot}: {gpu.uuid}", 4)
+            self.log(at, "kernel", f"NVRM: GPU Board Serial Number: {gpu.serial}", 4)
+        self.log(at, "kernel", f"NVRM: Xid (PCI:{gpu.slot}): {code}, {message}", 4)
+        self.xids.append(XidEvent(at, gpu.index, code))
+
+
+def _new_gpu(index: int, rng: random.Random) -> Gpu:
+    return Gpu(
+        index=index,
+        uuid=f"GPU-{uuid.UUID(int=rng.getrandbits(128))}",
+        serial=f"165{rng.randrange(10**10):010}",
+        pcie_replays=rng.choice([0, 0, rng.randint(9, 120)]),
+        aggregate=MemoryErrors(dram_correctable=rng.choice([0, 0, 0, 0, rng.randint(1, 14)])),
+    )
+
+
+def _new_port(plan: NodePlan, index: int, rng: random.Random) -> Port:
+    return Port(
+        name=f"mlx5_{index}",
+        pci_address=f"0000:{GPU_BUSES[index] + 1:02x}:00.0",
+        guid=0xA088C2 << 40 | rng.getrandbits(40),
+        lid=16 + plan.number * GPUS_PER_NODE + index,
+        link_downed=rng.choice([0, 0, 0, 1, 2]),
+    )

@@ -1,0 +1,223 @@
+"""Takes a `NodeSnapshot` of the model."""
+
+from gpudrill.schema.snapshot import (
+    ContainerSnapshot,
+    DiskSnapshot,
+    GpuReadings,
+    GpuSnapshot,
+    HostProcess,
+    NfsMount,
+    NodeSnapshot,
+    PortSnapshot,
+)
+from gpudrill.sim.host import CPUS, CUDA_VERSION, DISK_BYTES, DRIVER_VERSION, KERNEL_VERSION, MEMORY_BYTES, Host, Port
+from gpudrill.sim.physics import H100
+from gpudrill.sim.process import Process
+from gpudrill.sim.storage import NFS_SERVER, READ_BYTES
+from gpudrill.sim.world import SYSTEM_WRITE_RATE, World
+
+SYSTEM_MEMORY = 21e9
+CHASSIS_WATTS = 1650
+CONTEXT_OVERHEAD_MIB = 10  # the GPU's total is a little more than its processes' sum
+
+
+def snapshot(world: World, node: str, *, detailed: bool = False) -> NodeSnapshot:
+    """`detailed` adds what only a shell needs: processes, logs and the files on volumes."""
+    host = world.hosts[node]
+    running = host.running
+    busy, iowait = world.cpu_use(host)
+    return NodeSnapshot(
+        name=node,
+        at=world.now,
+        up=host.up,
+        rack=host.plan.rack,
+        address=host.plan.address,
+        boots=tuple(host.boots),
+        kernel_version=KERNEL_VERSION,
+        driver_version=DRIVER_VERSION,
+        cuda_version=CUDA_VERSION,
+        cpus=CPUS,
+        cpu_busy_cores=busy,
+        cpu_iowait_cores=iowait,
+        cpu_seconds=dict(host.cpu_seconds),
+        memory_bytes=MEMORY_BYTES,
+        memory_used_bytes=int(SYSTEM_MEMORY + sum(process.memory_bytes for process in running)),
+        inlet_temperature=float(world.physics.inlet[host.row, 0]),
+        chassis_power=CHASSIS_WATTS + 2.4 * busy + float(world.physics.power[host.row].sum()),
+        gpus=_gpus(world, host, running),
+        ports=tuple(map(_port, host.ports)),
+        nfs=tuple(_nfs(world, host, name, detailed) for name in host.mounts),
+        disks=(_root_disk(world, host, running),),
+        containers=tuple(_container(process) for process in running if not process.on_host),
+        services=dict(host.services),
+        modules=frozenset(host.modules),
+        xids=tuple(host.xids),
+        failed_supplies=host.failed_supplies,
+        processes=_processes(world, host) if detailed else (),
+        journal=tuple(host.journal) if detailed else (),
+        bmc_events=tuple(host.bmc_events) if detailed else (),
+    )
+
+
+def _gpus(world: World, host: Host, running: list[Process]) -> tuple[GpuSnapshot, ...]:
+    physics, row = world.physics, host.row
+    memory = [0] * len(host.gpus)
+    for process in running:
+        for index in process.spec.gpus if process.gpu_memory_mib else ():
+            memory[index] += process.gpu_memory_mib + CONTEXT_OVERHEAD_MIB
+    columns = (
+        *(physics.temperature, physics.power, physics.power_instant, physics.power_limit, physics.energy_joules),
+        *(physics.clock, physics.events, physics.computing, physics.waiting, physics.intensity),
+        *(physics.traffic, physics.fed, *physics.event_seconds),
+    )
+    found = []
+    for gpu, values in zip(host.gpus, zip(*(column[row].tolist() for column in columns), strict=True), strict=True):
+        heat, power, instant, limit, energy, clock, events, computing, waiting, intensity, traffic, fed, *timed = values
+        readings = GpuReadings(
+            temperature=round(heat),
+            memory_temperature=round(heat + 7 - min(max(heat - 45, 0) * 0.45, 12)),
+            power=power,
+            power_instant=instant,
+            power_limit=limit,
+            energy_mj=int(energy * 1000),
+            sm_clock=int(clock),
+            clock_events=events,
+            power_capped_us=int(timed[0] * 1e6),
+            sw_thermal_us=int(timed[1] * 1e6),
+            hw_thermal_us=int(timed[2] * 1e6),
+            power_brake_us=int(timed[3] * 1e6),
+            utilization=round(100 * min(computing + waiting, 1)),
+            memory_utilization=round(44 * computing * clock / H100.max_sm_clock),
+            memory_used_mib=min(memory[gpu.index], H100.memory_mib - H100.reserved_mib),
+            pcie_width=gpu.pcie_width,
+            pcie_replays=gpu.pcie_replays,
+            sm_active=0.88 * computing + 0.12 * waiting,
+            tensor_active=0.58 * computing * intensity,
+            dram_active=0.33 * computing * clock / H100.max_sm_clock,
+            pcie_tx=5e5 + traffic / 8,
+            pcie_rx=2e5 + traffic / 8 + fed,
+            nvlink_tx=traffic,
+            locked_sm_clock=gpu.locked_clock,
+            compute_mode=gpu.compute_mode,
+            persistence_mode=gpu.persistence_mode,
+            volatile_errors=gpu.volatile,
+            aggregate_errors=gpu.aggregate,
+            remapped_uncorrectable=gpu.remapped_uncorrectable,
+            remap_pending=gpu.remap_pending,
+            recovery_action=gpu.recovery_action,
+        )
+        found.append(GpuSnapshot(gpu.index, gpu.uuid, gpu.serial, gpu.bus_id, H100, None if gpu.lost else readings))
+    return tuple(found)
+
+
+def _port(port: Port) -> PortSnapshot:
+    words, packets = int(port.sent_bytes / 4), int(port.sent_bytes / 4096)
+    counters = {
+        "port_xmit_data": words,
+        "port_rcv_data": int(words * 0.9993),
+        "port_xmit_packets": packets,
+        "port_rcv_packets": int(packets * 0.9993),
+        "port_xmit_wait": packets // 900,
+        "link_downed": port.link_downed,
+        "link_error_recovery": 0,
+        "symbol_error": 0,
+        "port_rcv_errors": 0,
+        "port_xmit_discards": port.link_downed * 3,
+        "local_link_integrity_errors": 0,
+    }
+    return PortSnapshot(port.name, port.pci_address, port.guid, port.lid, port.rate_gbits, True, counters)
+
+
+def _nfs(world: World, host: Host, name: str, detailed: bool) -> NfsMount:
+    volume, totals = world.volumes[name], host.mounts[name]
+    return NfsMount(
+        volume=name,
+        export=f"{NFS_SERVER}:/{name}",
+        mountpoint=f"/mnt/{name}",
+        size_bytes=volume.size_bytes,
+        used_bytes=volume.used_bytes,
+        reads_total=int(totals.read_bytes / READ_BYTES),
+        read_bytes_total=int(totals.read_bytes),
+        read_seconds_total=totals.read_seconds,
+        reads_per_second=totals.rate / READ_BYTES,
+        read_bytes_per_second=totals.rate,
+        read_latency_ms=volume.latency * 1000,
+        files=tuple((path, *entry) for path, entry in volume.files.items()) if detailed else (),
+    )
+
+
+def _root_disk(world: World, host: Host, running: list[Process]) -> DiskSnapshot:
+    used = min(host.disk_used + int(sum(process.disk_bytes for process in running)), DISK_BYTES)
+    read = int(3e9 + (world.now - host.boots[-1]) * 2e4)
+    return DiskSnapshot("nvme0n1", "/", DISK_BYTES, used, read, int(host.disk_written), 2e4, SYSTEM_WRITE_RATE)
+
+
+def _container(process: Process) -> ContainerSnapshot:
+    return ContainerSnapshot(
+        spec=process.spec,
+        started_at=process.started_at,
+        visible_gpus=process.visible_gpus,
+        cpu_cores=process.cpu_cores,
+        cpu_seconds=process.cpu_seconds,
+        cfs_periods=int(process.cfs_periods),
+        cfs_throttled_periods=int(process.cfs_throttled_periods),
+        cfs_throttled_seconds=process.cfs_throttled_seconds,
+        memory_bytes=int(process.memory_bytes),
+        disk_bytes=int(process.disk_bytes),
+        read_bytes_per_second=process.reader.granted if process.reader else 0,
+        samples=process.program.samples(),
+    )
+
+
+def _processes(world: World, host: Host) -> tuple[HostProcess, ...]:
+    booted = host.boots[-1]
+    found = [
+        HostProcess(
+            1, 0, "root", "systemd", "/sbin/init", booted, cpu_seconds=(world.now - booted) / 900, rss_bytes=14 << 20
+        )
+    ]
+    for service in host.services.values():
+        if service.active:
+            cores = 0.3 if service.name == "kubelet" else 0.02
+            name = service.command.split()[0].rstrip(":").rsplit("/", 1)[-1][:15]
+            process = HostProcess(service.pid, 1, "root", name, service.command, service.since, service=service.name)
+            process.cpu_cores, process.cpu_seconds, process.rss_bytes = (
+                cores,
+                cores * (world.now - service.since),
+                96 << 20,
+            )
+            found.append(process)
+    for running in host.running:
+        found += _tasks(running)
+    return tuple(found)
+
+
+def _tasks(process: Process) -> list[HostProcess]:
+    container = "" if process.on_host else process.spec.id
+    shim = process.first_pid - 9 if container else 1
+    found = []
+    if container:
+        command = f"/usr/bin/containerd-shim-runc-v2 -namespace k8s.io -id {container}"
+        command += " -address /run/containerd/containerd.sock"
+        found.append(HostProcess(shim, 1, "root", "containerd-shim", command, process.started_at, rss_bytes=12 << 20))
+    for order, task in enumerate(process.program.tasks()):
+        found.append(
+            HostProcess(
+                pid=process.first_pid + order,
+                parent=shim if task.parent is None else process.first_pid + task.parent,
+                user="root",
+                name=task.name,
+                command=task.command,
+                started_at=process.started_at,
+                state=task.state,
+                cpu_cores=task.cpu_share * process.cpu_cores,
+                cpu_seconds=task.cpu_share * process.cpu_seconds,
+                rss_bytes=int(task.memory_share * process.memory_bytes),
+                container=container,
+                container_pid=order + 1 if container else 0,
+                gpu=task.gpu if process.gpu_memory_mib else None,
+                gpu_memory_mib=process.gpu_memory_mib if task.gpu is not None else 0,
+                stack=task.stack,
+            )
+        )
+    return found

@@ -1,0 +1,168 @@
+"""A running container as the model sees it, and the contract of the program inside."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpudrill.schema.report import ContainerSpec
+from gpudrill.schema.snapshot import Sample
+from gpudrill.sim.host import CPUS, Host
+from gpudrill.sim.storage import Reader
+
+if TYPE_CHECKING:
+    from gpudrill.sim.world import World
+
+LOG_LINES = 4000
+PIDS_PER_CONTAINER = 400
+CFS_PERIODS_PER_SECOND = 10
+SIGNAL_NUMBERS = {"HUP": 1, "INT": 2, "QUIT": 3, "ABRT": 6, "KILL": 9, "USR1": 10, "USR2": 12, "TERM": 15}
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int
+    reason: str
+    at: float
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """An operating-system process inside a container. `parent` is its parent's place in the program's list."""
+
+    name: str
+    command: str
+    parent: int | None = None
+    state: str = "S"
+    cpu_share: float = 0
+    memory_share: float = 0
+    gpu: int | None = None
+    stack: tuple[str, ...] = ()
+
+
+class Program:
+    """What runs in a container. This base is a process that idles and, being pid 1, ignores SIGTERM."""
+
+    def __init__(self, process: "Process") -> None:
+        self.process = process
+
+    def tick(self, seconds: float) -> None:
+        """Do the work of the `seconds` that have just passed, and set the load for the ones to come."""
+
+    def signal(self, name: str, task: int = 0) -> None:
+        """A signal for one of `tasks()`. SIGKILL for the first never arrives here."""
+        if task:
+            self.process.end(1)
+
+    def gpu_error(self, gpu: int, message: str) -> None:
+        """The driver has failed this process's work on a GPU."""
+        self.process.log(f"CUDA error: {message}")
+        self.process.end(1)
+
+    def tasks(self) -> list[Task]:
+        argv = [*self.process.spec.command, *self.process.spec.args] or ["sleep", "infinity"]
+        return [Task(argv[0].rsplit("/", 1)[-1][:15], " ".join(argv), cpu_share=1, memory_share=1)]
+
+    def samples(self) -> tuple[Sample, ...]:
+        return ()
+
+    def answers(self, port: int, path: str | None) -> int | None:
+        """The HTTP status for a probe (any status, when `path` is None), or None if nothing listens."""
+        return 200
+
+    def unsaved_seconds(self) -> float:
+        """The work that would be lost if this stopped now."""
+        return 0
+
+
+class Process:
+    def __init__(self, world: "World", host: Host, spec: ContainerSpec) -> None:
+        self.world = world
+        self.host = host
+        self.spec = spec
+        self.program = Program(self)
+        self.started_at = world.now
+        self.exit: Exit | None = None
+        self.on_host = False  # started from the node's shell and not by the kubelet
+        self.first_pid = host.take_pids(PIDS_PER_CONTAINER)
+        self.lines: deque[tuple[float, str]] = deque(maxlen=LOG_LINES)
+        self.lines_written = 0
+        # What the program asks for.
+        self.cpu_wanted = 0.002
+        self.memory_bytes = 4e6
+        self.disk_bytes = 4e4
+        self.gpu_memory_mib = 0  # on each of its GPUs; above zero while it has a context there
+        self.reader: Reader | None = None
+        self.devices: dict[int, bool] | None = None  # a device plugin's offer: each GPU and its health
+        # What it has used.
+        self.cpu_seconds = 0.0
+        self.cfs_periods = 0.0
+        self.cfs_throttled_periods = 0.0
+        self.cfs_throttled_seconds = 0.0
+
+    @property
+    def age(self) -> float:
+        return self.world.now - self.started_at
+
+    @property
+    def cpu_ceiling(self) -> float:
+        return min(self.spec.cpu_limit or CPUS, CPUS)
+
+    @property
+    def cpu_cores(self) -> float:
+        return min(self.cpu_wanted, self.cpu_ceiling)
+
+    @property
+    def visible_gpus(self) -> tuple[int, ...]:
+        if not self.spec.gpus and self.spec.env.get("NVIDIA_VISIBLE_DEVICES") == "all":
+            return tuple(gpu.index for gpu in self.host.gpus)
+        return self.spec.gpus
+
+    def holds(self, gpu: int) -> bool:
+        return self.exit is None and self.gpu_memory_mib > 0 and gpu in self.spec.gpus
+
+    def log(self, text: str, at: float | None = None) -> None:
+        stamp = max(self.world.now if at is None else at, self.lines[-1][0] if self.lines else 0)
+        for line in text.split("\n"):
+            self.lines.append((stamp, line))
+            self.lines_written += 1
+
+    def end(self, code: int, reason: str = "", message: str = "") -> None:
+        if self.exit is None:
+            self.exit = Exit(code, reason or ("Error" if code else "Completed"), self.world.now, message)
+
+    def signal(self, name: str, task: int = 0) -> None:
+        if self.exit is not None:
+            return
+        if name == "KILL" and task == 0:
+            self.end(128 + SIGNAL_NUMBERS[name])
+        else:
+            self.program.signal(name, task)
+
+    def gpu_speeds(self) -> list[float]:
+        speeds: list[float] = self.world.physics.speed[self.host.row].tolist()
+        return [speeds[gpu] for gpu in self.spec.gpus]
+
+    def drive_gpus(
+        self, computing: Sequence[float], intensity: float, *, busy: float = 0, traffic: float = 0, fed: float = 0
+    ) -> None:
+        """Load each GPU for its share of `computing`, and spin in a collective until `busy` is reached."""
+        physics, row = self.world.physics, self.host.row
+        for gpu, share in zip(self.spec.gpus, computing, strict=True):
+            physics.computing[row, gpu] = min(physics.computing[row, gpu] + share, 1)
+            physics.waiting[row, gpu] = max(busy - physics.computing[row, gpu], 0)
+            physics.intensity[row, gpu] = max(physics.intensity[row, gpu], intensity)
+            physics.traffic[row, gpu] += traffic
+            physics.fed[row, gpu] += fed
+            physics.held[row, gpu] = True
+
+    def account(self, seconds: float) -> None:
+        self.cpu_seconds += self.cpu_cores * seconds
+        if limit := self.spec.cpu_limit:
+            # Bursts hit the quota now and then well before the average reaches it.
+            pressure = self.cpu_wanted / limit
+            periods = CFS_PERIODS_PER_SECOND * seconds
+            self.cfs_periods += periods
+            self.cfs_throttled_periods += periods * min(pressure**5, 0.985)
+            self.cfs_throttled_seconds += max(self.cpu_wanted - limit, 0.01 * min(pressure, 1) ** 5) * seconds

@@ -1,0 +1,57 @@
+"""Shared NFS volumes.
+
+A client keeps a number of reads in flight, and each read takes the volume's latency. When clients want more than
+the server has, the latency rises until what they get fits, so a client with many streams crowds out the rest.
+"""
+
+from dataclasses import dataclass, field
+
+READ_BYTES = 1024 * 1024
+QUIET_LATENCY = 0.0018
+NFS_SERVER = "nfs.storage.example"
+
+
+@dataclass(slots=True)
+class Reader:
+    """One container's reading from one volume, in bytes a second."""
+
+    volume: str
+    streams: int
+    wanted: float
+    granted: float = 0
+
+
+@dataclass
+class Volume:
+    name: str
+    size_bytes: int
+    used_bytes: int
+    bandwidth: float = 12e9
+    latency: float = QUIET_LATENCY
+    files: dict[str, tuple[int, float]] = field(default_factory=dict)  # path to size and time
+
+    def ceiling(self, streams: int) -> float:
+        """The most that so many streams can read at the present latency."""
+        return streams * READ_BYTES / self.latency
+
+    def share(self, readers: list[Reader], noise: float) -> None:
+        def served(latency: float) -> float:
+            return sum(min(reader.wanted, reader.streams * READ_BYTES / latency) for reader in readers)
+
+        load = min(sum(reader.wanted for reader in readers) / self.bandwidth, 1)
+        low, high = QUIET_LATENCY * (1 + 1.5 * load**2), 60.0
+        if served(low) > self.bandwidth:
+            for _ in range(24):
+                middle = (low * high) ** 0.5
+                low, high = (middle, high) if served(middle) > self.bandwidth else (low, middle)
+        self.latency = low * noise
+        for reader in readers:
+            reader.granted = min(reader.wanted, self.ceiling(reader.streams))
+
+
+def default_volumes() -> dict[str, Volume]:
+    tebibyte = 2**40
+    return {
+        "datasets": Volume("datasets", 400 * tebibyte, 287 * tebibyte),
+        "checkpoints": Volume("checkpoints", 120 * tebibyte, 43 * tebibyte),
+    }

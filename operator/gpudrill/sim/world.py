@@ -1,0 +1,149 @@
+"""The whole simulated fleet. It is plain state, so a deep copy can be run ahead without touching the original."""
+
+import copy
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpudrill.schema.report import ContainerSpec, NodeReport
+from gpudrill.sim import boot
+from gpudrill.sim.fleet import GPUS_PER_NODE, NodePlan
+from gpudrill.sim.host import CPUS, Host
+from gpudrill.sim.physics import GpuPhysics
+from gpudrill.sim.process import Process, Program
+from gpudrill.sim.storage import READ_BYTES, default_volumes
+
+LONGEST_TICK = 15.0
+SYSTEM_CORES = 0.9
+SYSTEM_WRITE_RATE = 4e5
+
+Launcher = Callable[[Process], Program]
+
+
+class World:
+    def __init__(self, fleet: tuple[NodePlan, ...], seed: int, now: float, launch: Launcher) -> None:
+        self.now = now
+        self.rng = random.Random(f"world {seed}")
+        self._launch = launch
+        self.physics = GpuPhysics((len(fleet), GPUS_PER_NODE), np.random.default_rng(self.rng.getrandbits(64)))
+        self.volumes = default_volumes()
+        self.hosts = {plan.name: Host(plan, self.rng, now) for plan in fleet}
+        self.shared: dict[str, Any] = {}  # what programs keep between them: rendezvous and checkpoints
+        self.work_done: dict[str, float] = defaultdict(float)  # GPU-seconds at full speed, by piece of work
+        for host in self.hosts.values():
+            boot.age(self, host, self.rng)
+
+    def report(self, report: NodeReport) -> None:
+        """Start the reported containers that are new, and kill and forget those that are no longer reported."""
+        host = self.hosts[report.node]
+        wanted = {spec.id: spec for spec in report.containers}
+        for key, process in list(host.processes.items()):
+            if key in wanted:
+                process.spec = wanted[key]
+            elif not process.on_host:
+                process.end(137)
+                del host.processes[key]
+        for key, spec in wanted.items():
+            if key not in host.processes:
+                self._start(host, spec)
+
+    def _start(self, host: Host, spec: ContainerSpec) -> None:
+        process = host.processes[spec.id] = Process(self, host, spec)
+        if lost := [host.gpus[gpu] for gpu in spec.gpus if host.gpus[gpu].lost]:
+            process.end(
+                128,
+                "StartError",
+                "failed to create containerd task: failed to create shim task: OCI runtime create failed: "
+                f"nvidia-container-cli: device error: {lost[0].uuid}: unknown device: unknown",
+            )
+        else:
+            process.program = self._launch(process)
+
+    def running(self) -> Iterator[Process]:
+        for host in self.hosts.values():
+            yield from host.running
+
+    def advance(self, until: float) -> None:
+        while until - self.now > 1e-3:
+            self._tick(min(until - self.now, LONGEST_TICK))
+
+    def ahead(self, seconds: float) -> "World":
+        """A copy of the world as it will be, if nothing is started, stopped or moved."""
+        logs: dict[int, Any] = {
+            id(process.lines): type(process.lines)(maxlen=1)
+            for host in self.hosts.values()
+            for process in host.processes.values()
+        }
+        future = copy.deepcopy(self, logs)
+        future.advance(self.now + seconds)
+        return future
+
+    def _tick(self, seconds: float) -> None:
+        self.now += seconds
+        self.physics.clear_load()
+        for host in self.hosts.values():
+            if host.back_at is not None and self.now >= host.back_at:
+                boot.boot(self, host, host.back_at)
+        for process in self.running():
+            if process.exit is None:
+                process.program.tick(seconds)
+                process.account(seconds)
+                _enforce_memory_limit(process)
+        self.physics.advance(seconds)
+        readers = [process.reader for process in self.running() if process.reader]
+        for volume in self.volumes.values():
+            volume.share([reader for reader in readers if reader.volume == volume.name], self.rng.gauss(1, 0.02))
+        for host in self.hosts.values():
+            self._account(host, seconds)
+
+    def _account(self, host: Host, seconds: float) -> None:
+        for key in [key for key, process in host.processes.items() if process.on_host and process.exit]:
+            del host.processes[key]
+        if not host.up:
+            return
+        busy, iowait = self.cpu_use(host)
+        for mode, cores in (
+            ("user", busy * 0.9),
+            ("system", busy * 0.1),
+            ("iowait", iowait),
+            ("idle", CPUS - busy - iowait),
+        ):
+            host.cpu_seconds[mode] += cores * seconds
+        host.disk_written += SYSTEM_WRITE_RATE * seconds
+        readers = [process.reader for process in host.running if process.reader]
+        for name, totals in host.mounts.items():
+            # The node's own monitoring reads a little from every mount, so each has a latency to show.
+            totals.rate = READ_BYTES + sum(reader.granted for reader in readers if reader.volume == name)
+            totals.read_bytes += totals.rate * seconds
+            totals.read_seconds += totals.rate / READ_BYTES * self.volumes[name].latency * seconds
+        for port, traffic in zip(host.ports, self.physics.traffic[host.row].tolist(), strict=True):
+            port.sent_bytes += traffic / GPUS_PER_NODE * seconds
+
+    def cpu_use(self, host: Host) -> tuple[float, float]:
+        """The cores that are busy, and those that are idle with a read outstanding."""
+        running = host.running
+        busy = min(SYSTEM_CORES + sum(process.cpu_cores for process in running), CPUS)
+        blocked = sum(
+            process.reader.granted / READ_BYTES * self.volumes[process.reader.volume].latency
+            for process in running
+            if process.reader
+        )
+        return busy, min(blocked * 0.5, (CPUS - busy) * 0.4)
+
+
+def _enforce_memory_limit(process: Process) -> None:
+    limit = process.spec.memory_limit
+    if process.exit is None and limit and process.memory_bytes > limit:
+        process.host.oom_kills += 1
+        process.host.log(
+            process.world.now,
+            "kernel",
+            f"Memory cgroup out of memory: Killed process {process.first_pid} ({process.program.tasks()[0].name}) "
+            f"total-vm:{int(process.memory_bytes * 1.6) // 1024}kB, anon-rss:{int(limit) // 1024}kB, file-rss:0kB, "
+            "shmem-rss:0kB, UID:0 pgtables:2048kB oom_score_adj:937",
+            3,
+        )
+        process.end(137, "OOMKilled")

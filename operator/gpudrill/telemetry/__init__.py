@@ -1,0 +1,1 @@
+"""Turns snapshots and API objects into the series that real exporters serve."""

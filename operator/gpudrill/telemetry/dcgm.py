@@ -1,0 +1,120 @@
+"""dcgm-exporter 4.5, with its default counters and the further ones that the runbooks use.
+
+Its quirks are kept: a reading that is absent is left out, a lost GPU loses its series, the Xid gauge appears
+with the first Xid and then keeps the last number until the exporter restarts, and pod labels exist only while a
+pod holds the GPU.
+"""
+
+from collections.abc import Callable, Iterator
+
+from gpudrill.schema.snapshot import ContainerSnapshot, GpuModel, GpuReadings, NodeSnapshot
+from gpudrill.telemetry import exposition
+from gpudrill.telemetry.exposition import Group
+
+PORT = 9400
+XID_METRIC = "DCGM_FI_DEV_XID_ERRORS"
+XID_MESSAGES = {
+    13: "Graphics Engine Exception",
+    31: "GPU memory page fault",
+    43: "GPU stopped processing",
+    48: "Double Bit ECC Error",
+    63: "ECC page retirement or row remapping recording event",
+    79: "GPU has fallen off the bus",
+    94: "Contained ECC error",
+    95: "Uncontained ECC error",
+}
+
+Reader = Callable[[GpuReadings, GpuModel], float | None]
+
+# Name without DCGM_FI_, field id, type, help, and how to read it. Floats print with six decimals.
+FIELDS: tuple[tuple[str, int, str, str, Reader], ...] = (
+    ("DEV_SM_CLOCK", 100, "gauge", "SM clock frequency (in MHz).", lambda r, m: r.sm_clock),
+    ("DEV_MEM_CLOCK", 101, "gauge", "Memory clock frequency (in MHz).", lambda r, m: m.memory_clock),
+    ("DEV_MEMORY_TEMP", 140, "gauge", "Memory temperature (in C).", lambda r, m: r.memory_temperature),
+    ("DEV_GPU_TEMP", 150, "gauge", "GPU temperature (in C).", lambda r, m: r.temperature),
+    ("DEV_POWER_USAGE", 155, "gauge", "Power draw (in W).", lambda r, m: round(float(r.power), 3)),
+    ("DEV_TOTAL_ENERGY_CONSUMPTION", 156, "counter", "Total energy consumption since boot (in mJ).", lambda r, m: r.energy_mj),
+    ("DEV_PCIE_REPLAY_COUNTER", 202, "counter", "Total number of PCIe retries.", lambda r, m: r.pcie_replays),
+    ("DEV_GPU_UTIL", 203, "gauge", "GPU utilization (in %).", lambda r, m: r.utilization),
+    ("DEV_MEM_COPY_UTIL", 204, "gauge", "Memory utilization (in %).", lambda r, m: r.memory_utilization),
+    ("DEV_ENC_UTIL", 206, "gauge", "Encoder utilization (in %).", lambda r, m: 0),
+    ("DEV_DEC_UTIL", 207, "gauge", "Decoder utilization (in %).", lambda r, m: 0),
+    ("DEV_FB_FREE", 251, "gauge", "Framebuffer memory free (in MiB).", lambda r, m: m.memory_mib - m.reserved_mib - r.memory_used_mib),
+    ("DEV_FB_USED", 252, "gauge", "Framebuffer memory used (in MiB).", lambda r, m: r.memory_used_mib),
+    ("DEV_FB_RESERVED", 253, "gauge", "Framebuffer memory reserved (in MiB).", lambda r, m: m.reserved_mib),
+    ("DEV_UNCORRECTABLE_REMAPPED_ROWS", 393, "counter", "Number of remapped rows for uncorrectable errors", lambda r, m: r.remapped_uncorrectable),
+    ("DEV_CORRECTABLE_REMAPPED_ROWS", 394, "counter", "Number of remapped rows for correctable errors", lambda r, m: r.remapped_correctable),
+    ("DEV_ROW_REMAP_FAILURE", 395, "gauge", "Whether remapping of rows has failed", lambda r, m: int(r.remap_failed)),
+    # Typed as a counter by the real exporter, though it is a rate in about MB/s.
+    ("DEV_NVLINK_BANDWIDTH_TOTAL", 449, "counter", "Total number of NVLink bandwidth counters for all lanes", lambda r, m: None if r.nvlink_tx is None else int(2 * r.nvlink_tx / 1024 / 1000)),
+    ("DEV_VGPU_LICENSE_STATUS", 526, "gauge", "vGPU License status", lambda r, m: 0),
+    ("PROF_GR_ENGINE_ACTIVE", 1001, "gauge", "Ratio of time the graphics engine is active.", lambda r, m: None if r.sm_active is None else r.utilization / 100),
+    ("PROF_PIPE_TENSOR_ACTIVE", 1004, "gauge", "Ratio of cycles the tensor (HMMA) pipe is active.", lambda r, m: _ratio(r.tensor_active)),
+    ("PROF_DRAM_ACTIVE", 1005, "gauge", "Ratio of cycles the device memory interface is active.", lambda r, m: _ratio(r.dram_active)),
+    ("PROF_PCIE_TX_BYTES", 1009, "gauge", "The rate of data transmitted over the PCIe bus (in bytes per second).", lambda r, m: _whole(r.pcie_tx)),
+    ("PROF_PCIE_RX_BYTES", 1010, "gauge", "The rate of data received over the PCIe bus (in bytes per second).", lambda r, m: _whole(r.pcie_rx)),
+    # These are not in the default counter file.
+    ("DEV_CLOCKS_EVENT_REASONS", 112, "gauge", "Current clock event reasons (bitmask).", lambda r, m: r.clock_events),
+    ("DEV_POWER_MGMT_LIMIT", 160, "gauge", "Power limit (in W).", lambda r, m: float(r.power_limit)),
+    ("DEV_POWER_MGMT_LIMIT_DEF", 163, "gauge", "Default power limit (in W).", lambda r, m: float(m.default_power_limit)),
+    ("DEV_ENFORCED_POWER_LIMIT", 164, "gauge", "Power limit that the driver enforces (in W).", lambda r, m: float(r.power_limit)),
+    ("DEV_PCIE_LINK_WIDTH", 238, "gauge", "PCIe link width (in lanes).", lambda r, m: r.pcie_width),
+    ("DEV_POWER_VIOLATION", 240, "counter", "Throttling duration due to power constraints (in ns).", lambda r, m: r.power_capped_us * 1000),
+    ("DEV_THERMAL_VIOLATION", 241, "counter", "Throttling duration due to thermal constraints (in ns).", lambda r, m: r.sw_thermal_us * 1000),
+    ("DEV_ECC_SBE_VOL_TOTAL", 310, "counter", "Total number of single-bit volatile ECC errors.", lambda r, m: r.volatile_errors.dram_correctable),
+    ("DEV_ECC_DBE_VOL_TOTAL", 311, "counter", "Total number of double-bit volatile ECC errors.", lambda r, m: r.volatile_errors.uncorrectable),
+    ("DEV_ECC_SBE_AGG_TOTAL", 312, "counter", "Total number of single-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.dram_correctable),
+    ("DEV_ECC_DBE_AGG_TOTAL", 313, "counter", "Total number of double-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.uncorrectable),
+    ("DEV_ROW_REMAP_PENDING", 396, "gauge", "Whether remapping of rows is pending", lambda r, m: int(r.remap_pending)),
+    ("PROF_SM_ACTIVE", 1002, "gauge", "The ratio of cycles an SM has at least 1 warp assigned.", lambda r, m: _ratio(r.sm_active)),
+)  # fmt: skip
+FAMILIES = {f"DCGM_FI_{name}": (kind, text) for name, _, kind, text, _ in FIELDS} | {
+    XID_METRIC: ("gauge", "Value of the last XID error encountered.")
+}
+_READERS = [(f"DCGM_FI_{name}", read) for name, _, _, _, read in FIELDS]
+
+
+def _ratio(value: float | None) -> float | None:
+    return None if value is None else round(float(value), 6)
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)
+
+
+def exporter_of(node: NodeSnapshot) -> ContainerSnapshot | None:
+    """The exporter's container, while it runs."""
+    return next(
+        (found for found in node.containers if found.spec.daemon and "/dcgm-exporter:" in found.spec.image), None
+    )
+
+
+def collect(node: NodeSnapshot, since: float) -> Iterator[Group]:
+    """`since` is when the exporter started; it knows no earlier Xid."""
+    holders = {gpu: container.spec for container in node.containers for gpu in container.spec.gpus}
+    # Xid 154 only announces a recovery action, and DCGM does not store it as the GPU's error.
+    xids = {event.gpu: event.code for event in node.xids if event.at >= since and event.code != 154}
+    for gpu in node.gpus:
+        identity = (
+            ("gpu", str(gpu.index)),
+            ("UUID", gpu.uuid),
+            ("pci_bus_id", gpu.bus_id),
+            ("device", f"nvidia{gpu.index}"),
+            ("modelName", gpu.model.name),
+            ("Hostname", node.name),
+            ("DCGM_FI_DRIVER_VERSION", node.driver_version),
+        )
+        holder = holders.get(gpu.index)
+        pod = (("container", holder.name), ("namespace", holder.namespace), ("pod", holder.pod)) if holder else ()
+        if readings := gpu.readings:
+            values = {name: value for name, read in _READERS if (value := read(readings, gpu.model)) is not None}
+            yield Group(identity + pod, values)
+        if code := xids.get(gpu.index):
+            error = (("err_code", str(code)), ("err_msg", XID_MESSAGES.get(code, "Unknown Error")))
+            yield Group(identity + tuple(sorted(pod + error)), {XID_METRIC: code})
+
+
+def render(node: NodeSnapshot, since: float) -> str:
+    return exposition.render(
+        collect(node, since), FAMILIES, lambda value: str(value) if isinstance(value, int) else f"{value:f}"
+    )

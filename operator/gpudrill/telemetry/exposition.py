@@ -1,0 +1,41 @@
+"""Series, and their text format.
+
+The renderer is ours because dcgm-exporter's label order and number format are part of what is imitated.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from prometheus_client.utils import floatToGoString
+
+Labels = tuple[tuple[str, str], ...]
+Families = Mapping[str, tuple[str, str]]  # a metric's name to its type and help
+
+
+class Group(NamedTuple):
+    """The metrics that share one set of labels."""
+
+    labels: Labels
+    values: Mapping[str, float]
+
+
+def go_number(value: float) -> str:
+    return str(floatToGoString(value)).removesuffix(".0")  # type: ignore[no-untyped-call]
+
+
+def render(groups: Iterable[Group], families: Families, number: Callable[[float], str] = go_number) -> str:
+    lines: dict[str, list[str]] = {name: [] for name in families}
+    for labels, values in groups:
+        text = ",".join(f'{name}="{_escape(value)}"' for name, value in labels)
+        braces = f"{{{text}}}" if text else ""
+        for name, value in values.items():
+            lines[name].append(f"{name}{braces} {number(value)}\n")
+    return "".join(
+        f"# HELP {name} {families[name][1]}\n# TYPE {name} {families[name][0]}\n{''.join(series)}"
+        for name, series in lines.items()
+        if series
+    )
+
+
+def _escape(value: str) -> str:
+    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

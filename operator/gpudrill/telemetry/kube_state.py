@@ -1,0 +1,86 @@
+"""The part of kube-state-metrics that the runbooks use, computed from API objects."""
+
+from collections.abc import Iterable, Iterator
+
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.telemetry.exposition import Group, Labels
+
+PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_RESOURCES = {"cpu": ("cpu", "core"), "memory": ("memory", "byte"), objects.GPU: ("nvidia_com_gpu", "integer")}
+FAMILIES = {
+    "kube_node_spec_taint": ("gauge", "The taint of a cluster node."),
+    "kube_node_spec_unschedulable": ("gauge", "Whether a node can schedule new pods."),
+    "kube_node_status_allocatable": ("gauge", "A node's resources that are available for scheduling."),
+    "kube_node_status_capacity": ("gauge", "The capacity for different resources of a node."),
+    "kube_node_status_condition": ("gauge", "The condition of a cluster node."),
+    "kube_pod_container_resource_limits": ("gauge", "The limit of a resource for a container."),
+    "kube_pod_container_resource_requests": ("gauge", "The request for a resource by a container."),
+    "kube_pod_container_status_last_terminated_reason": ("gauge", "The last reason the container was terminated for."),
+    "kube_pod_container_status_restarts_total": ("counter", "The number of container restarts per container."),
+    "kube_pod_container_status_waiting_reason": ("gauge", "The reason the container is currently in waiting state."),
+    "kube_pod_info": ("gauge", "Information about pod."),
+    "kube_pod_status_phase": ("gauge", "The pods current phase."),
+    "kube_pod_status_unschedulable": ("gauge", "Describes the unschedulable status for the pod."),
+    "kube_pod_tolerations": ("gauge", "Information about the pod tolerations"),
+}
+
+
+def collect(nodes: Iterable[Object], pods: Iterable[Object]) -> Iterator[Group]:
+    for node in nodes:
+        yield from _node(node)
+    for pod in pods:
+        yield from _pod(pod)
+
+
+def _resources(metric: str, labels: Labels, amounts: Object) -> Iterator[Group]:
+    for name, (resource, unit) in _RESOURCES.items():
+        if name in amounts:
+            yield Group((*labels, ("resource", resource), ("unit", unit)), {metric: objects.quantity(amounts[name])})
+
+
+def _node(node: Object) -> Iterator[Group]:
+    name = (("node", objects.name(node)),)
+    status = node.get("status", {})
+    yield Group(name, {"kube_node_spec_unschedulable": int(node["spec"].get("unschedulable", False))})
+    yield from _resources("kube_node_status_capacity", name, status.get("capacity", {}))
+    yield from _resources("kube_node_status_allocatable", name, status.get("allocatable", {}))
+    for taint in node["spec"].get("taints", []):
+        yield Group(
+            (*name, *((key, taint.get(key, "")) for key in ("key", "value", "effect"))), {"kube_node_spec_taint": 1}
+        )
+    ready = objects.condition(node, "Ready").get("status", "Unknown").lower()
+    for state in ("true", "false", "unknown"):
+        yield Group(
+            (*name, ("condition", "Ready"), ("status", state)), {"kube_node_status_condition": int(state == ready)}
+        )
+
+
+def _pod(pod: Object) -> Iterator[Group]:
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+    identity = (("namespace", metadata["namespace"]), ("pod", metadata["name"]), ("uid", metadata["uid"]))
+    node = ("node", spec.get("nodeName", ""))
+    owner = objects.owner(pod)
+    creator = (("created_by_kind", owner.get("kind", "")), ("created_by_name", owner.get("name", "")))
+    yield Group((*identity, node, *creator), {"kube_pod_info": 1})
+    for phase in PHASES:
+        yield Group((*identity, ("phase", phase)), {"kube_pod_status_phase": int(phase == status.get("phase"))})
+    if objects.condition(pod, "PodScheduled").get("status") == "False":
+        yield Group(identity, {"kube_pod_status_unschedulable": 1})
+    if owner.get("kind") != "DaemonSet":
+        for toleration in {
+            tuple((key, found.get(key, "")) for key in ("key", "operator", "value", "effect"))
+            for found in spec.get("tolerations", [])
+        }:
+            yield Group(identity + toleration, {"kube_pod_tolerations": 1})
+    for container in spec["containers"] if not objects.is_finished(pod) else ():
+        labels, resources = (*identity, ("container", container["name"]), node), container.get("resources", {})
+        yield from _resources("kube_pod_container_resource_requests", labels, resources.get("requests", {}))
+        yield from _resources("kube_pod_container_resource_limits", labels, resources.get("limits", {}))
+    for found in status.get("containerStatuses", []):
+        container = (*identity, ("container", found["name"]))
+        yield Group(container, {"kube_pod_container_status_restarts_total": found["restartCount"]})
+        if reason := found["state"].get("waiting", {}).get("reason"):
+            yield Group((*container, ("reason", reason)), {"kube_pod_container_status_waiting_reason": 1})
+        if reason := found.get("lastState", {}).get("terminated", {}).get("reason"):
+            yield Group((*container, ("reason", reason)), {"kube_pod_container_status_last_terminated_reason": 1})

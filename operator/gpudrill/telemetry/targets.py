@@ -1,0 +1,66 @@
+"""What Prometheus scrapes. The live scrapes and the written past both come from here, so they are the same series."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from gpudrill.schema.snapshot import NodeSnapshot
+from gpudrill.telemetry import containers, dcgm, exposition, kube_state, node_exporter
+from gpudrill.telemetry.exposition import Group, Labels
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    path: str
+    labels: Labels
+    up: bool
+    collect: Callable[[], Iterable[Group]]
+    render: Callable[[], str]
+
+
+def node_targets(node: NodeSnapshot) -> Iterator[Target]:
+    def labels(job: str, port: int) -> Labels:
+        return (("job", job), ("instance", f"{node.name}:{port}"), ("node", node.name))
+
+    if exporter := dcgm.exporter_of(node):
+        # As with NVIDIA's chart, these labels name the exporter itself, so a workload's become exported_*.
+        own = (("namespace", exporter.spec.namespace), ("pod", exporter.spec.pod), ("container", exporter.spec.name))
+        since = exporter.started_at
+        yield Target(
+            f"/{node.name}/dcgm",
+            labels("nvidia-dcgm-exporter", dcgm.PORT) + own,
+            True,
+            lambda: dcgm.collect(node, since),
+            lambda: dcgm.render(node, since),
+        )
+    yield Target(
+        f"/{node.name}/node",
+        labels("node-exporter", node_exporter.PORT),
+        node.up and node.services["node_exporter"].active,
+        lambda: node_exporter.collect(node),
+        lambda: exposition.render(node_exporter.collect(node), node_exporter.FAMILIES),
+    )
+    yield Target(
+        f"/{node.name}/cadvisor",
+        labels("cadvisor", 10250),
+        node.up and node.services["kubelet"].active,
+        lambda: containers.cadvisor(node),
+        lambda: exposition.render(containers.cadvisor(node), containers.CADVISOR_FAMILIES),
+    )
+    yield Target(
+        f"/{node.name}/workloads",
+        labels("workloads", 8000),
+        node.up,
+        lambda: containers.workloads(node),
+        lambda: exposition.render(containers.workloads(node), containers.workload_families(node)),
+    )
+
+
+def cluster_target(collect: Callable[[], Iterable[Group]]) -> Target:
+    labels = (("job", "kube-state-metrics"), ("instance", "kube-state-metrics:8080"))
+    return Target("/cluster/state", labels, True, collect, lambda: exposition.render(collect(), kube_state.FAMILIES))
+
+
+def stored_labels(target: Labels, scraped: Labels) -> dict[str, str]:
+    """The labels that Prometheus stores when `honor_labels` is off."""
+    own = dict(target)
+    return {f"exported_{name}" if name in own else name: value for name, value in scraped if value} | own
