@@ -1,0 +1,52 @@
+"""What the HGX H100 board and its adapters say of themselves, beyond what a snapshot holds."""
+
+import hashlib
+
+from gpudrill.nodeshell.tool import Shown
+from gpudrill.schema.facts import Fact, Value, gpu_subject
+from gpudrill.schema.snapshot import GpuSnapshot, HostProcess, NodeSnapshot
+
+VBIOS = "96.00.A5.00.01"
+SUBSYSTEM_ID = "16C1"
+BAR1_MIB = 131072
+MODULE_IDS = (7, 5, 6, 8, 1, 3, 4, 2)  # the socket on the board of each GPU, in bus order
+SOCKETS = 2
+PCIE_LANE_GBYTES = 3.2  # what a Gen5 lane delivers to a copy
+ADAPTER_TYPE = "MT4129"
+ADAPTER_BOARD = "MT_0000000838"
+ADAPTER_FIRMWARE = "28.41.1000"
+
+
+def bus_of(address: str) -> int:
+    return int(address.split(":")[1], 16)
+
+
+def numa_node(address: str) -> int:
+    """Each socket has one half of the bus numbers."""
+    return bus_of(address) // 0x80
+
+
+def cpu_list(node: NodeSnapshot, numa: int) -> str:
+    """A socket's cores, and then their second threads."""
+    cores = node.cpus // SOCKETS // 2
+    return ",".join(f"{first}-{first + cores - 1}" for first in (numa * cores, (SOCKETS + numa) * cores))
+
+
+def device_identifier(gpu: GpuSnapshot) -> str:
+    """The 64-bit PDI, which is also the PCIe serial number. It is fixed for a chip, so its UUID gives it."""
+    return hashlib.sha256(gpu.uuid.encode()).hexdigest()[:16]
+
+
+def has_fabric(node: NodeSnapshot) -> bool:
+    return node.services["nvidia-fabricmanager"].active
+
+
+def users(node: NodeSnapshot, gpu: int) -> list[HostProcess]:
+    """The processes with a context on a GPU."""
+    return [process for process in node.processes if process.gpu == gpu]
+
+
+def shows(node: NodeSnapshot, gpu: int, field: str, value: Value, text: str, at: float | None = None) -> Shown:
+    """A fact about a GPU, by the node's own index."""
+    kept = value if isinstance(value, bool | str) else float(value)
+    return Shown(Fact(gpu_subject(node.name, gpu), field, kept, at), text)

@@ -1,0 +1,1 @@
+"""dcgmi, as DCGM 4 has it."""

@@ -1,0 +1,154 @@
+"""The tests of `dcgmi diag`. Each judges one GPU from its state before the load and from samples taken under it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.gpu import board, load
+from gpudrill.schema.facts import Value
+from gpudrill.schema.snapshot import ClockEvent, GpuReadings, GpuSnapshot, NodeSnapshot
+
+MEMORY_SHARE = 0.75  # what the memory test must be able to allocate
+BUSY_COPY_PERCENT = 10
+POWER_SHARE = 0.75  # of the target, which is the default limit
+STRESS_SHARE = 0.75  # of the work that the top clock does
+PEAK_GFLOPS = 51200.0
+HEAT = ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL
+_RERUN = "Check DCGM and system logs for errors. Reset GPU. Restart DCGM. Rerun diagnostics."
+_COOLING = "Verify that the cooling on this machine is functional, including external, thermal material interface, fans, and any other components."  # noqa: E501
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One GPU's run. `node` and `gpu` are as they were before it, and `samples` are a second apart."""
+
+    node: NodeSnapshot
+    gpu: GpuSnapshot
+    before: GpuReadings
+    samples: Sequence[GpuReadings]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A result other than a plain pass. `fact` is what the message shows: a field, its value and the words for it."""
+
+    result: str
+    message: str = ""
+    fact: tuple[str, Value, str] | None = None
+
+
+def lost(gpu: GpuSnapshot) -> Finding:
+    return Finding("Fail", f"GPU {gpu.index} has fallen off the bus", ("reachable", False, "fallen off the bus"))
+
+
+def software(trial: Trial) -> Finding | None:
+    number, now = trial.gpu.index, trial.before
+    if now.remap_failed:
+        message = f"GPU {number} had uncorrectable memory errors and row remapping failed."
+        return Finding("Fail", f"Page Retirement/Row Remap: {message}")
+    if now.remap_pending:
+        message = f"GPU {number} had memory errors and row remappings are pending"
+        return Finding("Fail", f"Page Retirement/Row Remap: {message}", ("remap.pending", True, "pending"))
+    if not board.has_fabric(trial.node):
+        return Finding("Fail", f"Fabric Manager: Fabric Manager (GPU {number}) has not finished training: In Progress")
+    if not now.persistence_mode:
+        advice = 'Enable persistence mode by running "nvidia-smi -i <gpuId> -pm 1 " as root.'
+        return Finding("Warn", f"Persistence Mode: Persistence mode for GPU {number} is disabled. {advice}")
+    return None
+
+
+def context(node: NodeSnapshot, gpu: GpuSnapshot) -> Finding | None:
+    """Why no test can start CUDA on this GPU."""
+    if not board.has_fabric(node):
+        reason = "system not yet initialized"
+    elif load.is_closed(node, gpu):
+        reason = "CUDA-capable device(s) is/are busy or unavailable"
+    else:
+        return None
+    return Finding("Fail", f"Error using CUDA API cuCtxCreate {_RERUN} Unable to create CUDA context: '{reason}'.")
+
+
+def _memory(trial: Trial) -> Finding | None:
+    model = trial.gpu.model
+    if model.memory_mib - model.reserved_mib - trial.before.memory_used_mib < MEMORY_SHARE * model.memory_mib:
+        return Finding("Fail", f"Couldn't allocate at least {MEMORY_SHARE:.1%} of GPU memory on GPU {trial.gpu.index}")
+    return None
+
+
+def _pcie(trial: Trial) -> Finding | None:
+    width, wanted = min(sample.pcie_width for sample in trial.samples), trial.gpu.model.pcie_width
+    if width < wanted:
+        message = (
+            f"GPU {trial.gpu.index} is running at PCI link width {width}X, which is below the minimum allowed "
+            f"link generation of {wanted} (parameter 'min_pci_width')"
+        )
+        return Finding("Fail", message, ("pcie.width", width, f"{width}X"))
+    return None
+
+
+def _slowdown(trial: Trial) -> Finding | None:
+    number = trial.gpu.index
+    if seconds := sum(bool(sample.clock_events & HEAT) for sample in trial.samples):
+        message = f"There were thermal violations totaling {seconds:.1f} seconds for GPU {number} {_COOLING}"
+        return Finding("Fail", message, ("throttle.thermal", True, "thermal violations"))
+    for second, sample in enumerate(trial.samples, 1):
+        if sample.clock_events & ClockEvent.HW_POWER_BRAKE:
+            message = (
+                f"Clocks event for GPU {number} because of clocks event starting {second:.1f} seconds into the test. "
+                "clocks_event_reason_hw_power_brake_slowdown: the power brake assertion has triggered."
+            )
+            return Finding("Fail", message, ("throttle.brake", True, "brake"))
+    return None
+
+
+def _nvbandwidth(trial: Trial) -> Finding | None:
+    if trial.before.memory_utilization > BUSY_COPY_PERCENT:
+        message = f"The memory copy utilization for the GPU: {trial.gpu.index} is greater than {BUSY_COPY_PERCENT}%."
+        return Finding("Fail", f"{message} This may affect the results of the nvbandwidth test.")
+    return None
+
+
+def _targeted_stress(trial: Trial) -> Finding | None:
+    reached = PEAK_GFLOPS * max(sample.sm_clock for sample in trial.samples[-5:]) / trial.gpu.model.max_sm_clock
+    if reached < (wanted := PEAK_GFLOPS * STRESS_SHARE):
+        message = f"Max stress level of {reached:.1f} did not reach desired stress level of {wanted:.1f}"
+        return Finding("Fail", f"{message} for GPU {trial.gpu.index}")
+    return _slowdown(trial)
+
+
+def _targeted_power(trial: Trial) -> Finding | None:
+    number, limit, target = trial.gpu.index, trial.before.power_limit, trial.gpu.model.default_power_limit
+    if limit < target:
+        message = f"Enforced power limit on GPU {number} set to {limit:.1f}, which is too low to attempt to achieve"
+        return Finding("Skip", f"{message} target power {target:.1f}", ("power.limit", limit, f"{limit:.1f}"))
+    if (reached := max(sample.power for sample in trial.samples)) < (wanted := POWER_SHARE * target):
+        message = f"Max power of {reached:.1f} did not reach desired power minimum target_power_min_ratio"
+        return Finding("Fail", f"{message} of {wanted:.1f} for GPU {number}")
+    return _slowdown(trial)
+
+
+def _new_errors(trial: Trial) -> Finding | None:
+    """Errors from before the run do not count."""
+    new = trial.samples[-1].volatile_errors.uncorrectable - trial.before.volatile_errors.uncorrectable
+    return Finding("Fail", f"Detected {new} ecc_dbe_volatile_total for GPU {trial.gpu.index}") if new > 0 else None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    section: str
+    level: int
+    judge: Callable[[Trial], Finding | None]
+
+
+CHECKS = (
+    Check("software", "Deployment", 1, software),
+    Check("memory", "Hardware", 2, lambda trial: _memory(trial) or _new_errors(trial)),
+    Check("diagnostic", "Hardware", 3, lambda trial: _slowdown(trial) or _new_errors(trial)),
+    Check("nvbandwidth", "Hardware", 3, _nvbandwidth),
+    Check("pulse_test", "Hardware", 4, _slowdown),
+    Check("pcie", "Integration", 2, _pcie),
+    Check("memtest", "Stress", 4, _new_errors),
+    Check("memory_bandwidth", "Stress", 3, _new_errors),
+    Check("targeted_stress", "Stress", 3, _targeted_stress),
+    Check("targeted_power", "Stress", 3, _targeted_power),
+)

@@ -1,0 +1,21 @@
+"""dcgmi's command line."""
+
+from gpudrill.nodeshell.gpu.dcgmi import diag, engine
+from gpudrill.nodeshell.tool import Call, NotModelled
+
+_COMMANDS = {"diag": diag.run}
+_OTHERS = "topo stats config policy fieldgroup introspect modules profile set test mndiag -h --help -v --vv"
+
+
+async def run(call: Call) -> int:
+    if not call.args:
+        raise engine.parse_error("dcgmi", "", "Required argument missing: subsystem")
+    name = call.args[0]
+    if name == "--version":
+        await call.print("", f"dcgmi  version: {engine.VERSION}")
+        return 0
+    if name in _OTHERS.split():
+        raise NotModelled(f"dcgmi {name}")
+    if name not in _COMMANDS:
+        raise engine.parse_error("dcgmi", name, "ERROR: Invalid subsystem.")
+    return await _COMMANDS[name](call)

@@ -1,0 +1,1 @@
+"""nvidia-smi, as driver 590 has it."""

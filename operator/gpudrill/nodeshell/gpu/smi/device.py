@@ -1,0 +1,96 @@
+"""The GPUs that nvidia-smi sees from where it runs, and how `-i` picks among them."""
+
+import re
+from dataclasses import dataclass, replace
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.options import Failure, Flags, whole
+from gpudrill.nodeshell.tool import Call, Line, Shown
+from gpudrill.schema.facts import Value
+from gpudrill.schema.snapshot import GpuModel, GpuReadings, GpuSnapshot, HostProcess, NodeSnapshot
+
+BAD_ARGUMENT = 2
+NO_PERMISSION = 4
+NOT_FOUND = 6
+OTHER_ERROR = 255
+SEE_HELP = "Please run 'nvidia-smi -h' for help."
+_BUS_ID = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.0)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """A GPU that answers. `number` is its index in the output, which starts at 0 in a container."""
+
+    number: int
+    attached: int
+    node: NodeSnapshot
+    gpu: GpuSnapshot
+    now: GpuReadings
+    processes: tuple[HostProcess, ...]
+
+    @property
+    def model(self) -> GpuModel:
+        return self.gpu.model
+
+    def shows(self, field: str, value: Value, text: str) -> Shown:
+        return board.shows(self.node, self.gpu.index, field, value, text)
+
+    def listing(self) -> Line:
+        text = f"GPU {self.number}: {self.model.name} (UUID: {self.gpu.uuid})"
+        return Line(text, (self.shows("reachable", True, self.gpu.uuid),))
+
+
+def flags(command: str, modelled: tuple[str, ...], unmodelled: str) -> Flags:
+    return Flags(
+        command,
+        modelled,
+        unmodelled,
+        lambda word: Failure(BAD_ARGUMENT, f"ERROR: Option {word} is not recognized. Please run 'nvidia-smi -h'.", ""),
+        lambda flag: Failure(BAD_ARGUMENT, f"Missing value for {flag} argument. {SEE_HELP}", ""),
+    )
+
+
+def bad_combination() -> Failure:
+    return Failure(BAD_ARGUMENT, f"Invalid combination of input arguments. {SEE_HELP}", "")
+
+
+async def select(call: Call, ids: str | None, *, quiet: bool = False) -> list[Device]:
+    """The devices that `-i` names, or all. A lost GPU gets its line of complaint and is left out."""
+    node, container = call.node, call.container
+    visible = [
+        gpu for gpu in node.gpus if call.container_id is None or (container and gpu.index in container.visible_gpus)
+    ]
+    numbers = range(len(visible)) if ids is None else [_find(visible, name) for name in ids.split(",")]
+    devices = []
+    for number in dict.fromkeys(numbers):
+        gpu = visible[number]
+        if gpu.readings:
+            devices.append(Device(number, len(visible), node, gpu, gpu.readings, _processes(call, gpu)))
+        elif not quiet:
+            text = f"Unable to determine the device handle for GPU{number}: {gpu.bus_id[4:]}: Unknown Error"
+            await call.print(Line(text, (board.shows(node, gpu.index, "reachable", False, gpu.bus_id[4:]),)))
+    if not devices:
+        raise Failure(NOT_FOUND, "No devices were found")
+    return devices
+
+
+def _find(visible: list[GpuSnapshot], name: str) -> int:
+    address = _BUS_ID.fullmatch(name)
+    bus_id = address and "{:08X}:{:02X}:{:02X}.0".format(*(int(part or "0", 16) for part in address.groups()))
+    for number, gpu in enumerate(visible):
+        if whole(name) == number or name in (gpu.uuid, gpu.serial) or bus_id == gpu.bus_id:
+            return number
+    raise Failure(NOT_FOUND, "No devices were found")
+
+
+def _processes(call: Call, gpu: GpuSnapshot) -> tuple[HostProcess, ...]:
+    found = board.users(call.node, gpu.index)
+    if not (container := call.container):
+        return tuple(found)
+    own = [process for process in found if process.container == container.spec.id]
+    return tuple(own if container.spec.host_pid else [replace(process, pid=process.container_pid) for process in own])
+
+
+def program_of(process: HostProcess) -> str:
+    """The driver names a process by the first word of its command line."""
+    return process.command.split()[0]

@@ -1,0 +1,290 @@
+"""Every property that nvidia-smi reads from a GPU, by its `--query-gpu` name.
+
+The table, `-q`, the XML, the CSV and dmon all print from here, so they cannot disagree.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.smi.device import Device
+from gpudrill.nodeshell.tool import Shown
+from gpudrill.schema.snapshot import ClockEvent
+
+DEPRECATED = "Requested functionality has been deprecated"
+VIDEO_CLOCKS = (765, 1545)  # at the idle and at the highest SM clock
+_EVENTS = {
+    "gpu_idle": ClockEvent.IDLE,
+    "applications_clocks_setting": ClockEvent.APPLICATION_CLOCKS,
+    "sw_power_cap": ClockEvent.SW_POWER_CAP,
+    "hw_slowdown": ClockEvent.HW_SLOWDOWN,
+    "hw_thermal_slowdown": ClockEvent.HW_THERMAL,
+    "hw_power_brake_slowdown": ClockEvent.HW_POWER_BRAKE,
+    "sw_thermal_slowdown": ClockEvent.SW_THERMAL,
+    "sync_boost": ClockEvent.SYNC_BOOST,
+}
+_GENERATIONS = ("current", "gpucurrent", "max", "gpumax", "hostmax")
+THROTTLES = {
+    "throttle.thermal": ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL,
+    "throttle.power": ClockEvent.SW_POWER_CAP,
+    "throttle.brake": ClockEvent.HW_POWER_BRAKE,
+}
+
+Reading = str | float | None  # None is "not available"; a float prints with two decimals
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    read: Callable[[Device], Reading]
+    unit: str = ""
+    fact: str = ""
+
+    def text(self, device: Device, *, units: bool = True, brackets: bool = False) -> str:
+        value = self.read(device)
+        if value is None or value == DEPRECATED:
+            return f"[{value or 'N/A'}]" if brackets else str(value or "N/A")
+        number = f"{value:.2f}" if isinstance(value, float) else str(value)
+        return f"{number} {self.unit}" if units and self.unit else number
+
+    def shown(self, device: Device) -> tuple[Shown, ...]:
+        if not self.fact:
+            return ()
+        text = self.text(device, units=False)
+        if self.fact == "throttle":
+            events = device.now.clock_events
+            return tuple(device.shows(name, bool(events & bits), text) for name, bits in THROTTLES.items())
+        if self.fact == "throttle.thermal if active":  # software slows a hot GPU first, so "Not Active" proves nothing
+            return (device.shows("throttle.thermal", True, text),) if text == "Active" else ()
+        if self.fact == "ecc.uncorrectable if all":  # one kind of memory's count, where the others have none
+            total = device.now.volatile_errors.uncorrectable
+            return (device.shows("ecc.uncorrectable", total, text),) if text == str(total) else ()
+        if self.fact in THROTTLES or self.fact == "remap.pending":
+            return (device.shows(self.fact, text in ("Active", "Yes", "1"), text),)
+        return (device.shows(self.fact, float(text), text),)
+
+
+def timestamp(at: float) -> str:
+    return time.strftime("%Y/%m/%d %H:%M:%S", time.gmtime(at)) + f".{round(at * 1000) % 1000:03}"
+
+
+def _from(path: str, unit: str = "", fact: str = "") -> Field:
+    return Field(attrgetter(path), unit, fact)
+
+
+def _watts(path: str, fact: str = "") -> Field:
+    return Field(lambda d: float(attrgetter(path)(d)), "W", fact)
+
+
+def _either(path: str, yes: str, no: str, fact: str = "") -> Field:
+    return Field(lambda d: yes if attrgetter(path)(d) else no, fact=fact)
+
+
+def _event(bit: ClockEvent) -> Field:
+    facts = {bits: name for name, bits in THROTTLES.items()}
+    facts |= {ClockEvent.SW_THERMAL: "throttle.thermal", ClockEvent.HW_THERMAL: "throttle.thermal if active"}
+    return Field(lambda d: "Active" if d.now.clock_events & bit else "Not Active", fact=facts.get(bit, ""))
+
+
+def _fixed(value: Reading, names: str, unit: str = "", prefix: str = "") -> dict[str, Field]:
+    return {prefix + name: Field(lambda _: value, unit) for name in names.split()}
+
+
+def _video_clock(device: Device) -> int:
+    """Follows the SM clock between its two captured values."""
+    (low, high), model, clock = VIDEO_CLOCKS, device.model, device.now.sm_clock
+    if clock < model.idle_sm_clock:
+        return low
+    share = (clock - model.idle_sm_clock) / (model.max_sm_clock - model.idle_sm_clock)
+    return low + round(share * (high - low) / 15) * 15
+
+
+def _remapped(device: Device) -> int:
+    return device.now.remapped_correctable + device.now.remapped_uncorrectable
+
+
+def _ecc_counts(life: str) -> dict[str, Field]:
+    errors, good, bad = f"now.{life}_errors", f"ecc.errors.corrected.{life}.", f"ecc.errors.uncorrected.{life}."
+    total, part = ("ecc.uncorrectable", "ecc.uncorrectable if all") if life == "volatile" else ("", "")
+    older = "register_file l1_cache l2_cache texture_memory cbu"
+    return {
+        **{good + name: _from(f"{errors}.dram_correctable") for name in ("device_memory", "dram", "total")},
+        **{bad + name: _from(f"{errors}.dram_uncorrectable", fact=part) for name in ("device_memory", "dram")},
+        **{bad + name: _from(f"{errors}.sram_uncorrectable", fact=part) for name in ("sram", "sram.parity")},
+        bad + "total": _from(f"{errors}.uncorrectable", fact=total),
+        **_fixed(0, f"{good}sram {bad}sram.secded"),
+        **_fixed(None, older, prefix=good),
+        **_fixed(None, older, prefix=bad),
+    }
+
+
+_IDENTITY = {
+    "timestamp": Field(lambda d: timestamp(d.node.at)),
+    "driver_version": _from("node.driver_version"),
+    "count": _from("attached"),
+    "index": _from("number"),
+    "name": _from("model.name"),
+    "serial": _from("gpu.serial"),
+    "uuid": _from("gpu.uuid"),
+    "pci.bus_id": _from("gpu.bus_id"),
+    "pci.domain": Field(lambda d: f"0x{d.gpu.bus_id[4:8]}"),
+    "pci.bus": Field(lambda d: f"0x{d.gpu.bus_id[9:11]}"),
+    "pci.device": Field(lambda d: f"0x{d.gpu.bus_id[12:14]}"),
+    "pci.device_id": Field(lambda d: f"0x{d.model.pci_device_id.upper()}10DE"),
+    "platform.module_id": Field(lambda d: board.MODULE_IDS[d.gpu.index]),
+    **{f"pcie.link.gen.{name}": _from("model.pcie_generation") for name in _GENERATIONS},
+    "pcie.link.width.max": _from("model.pcie_width"),
+}
+
+_STATE = {
+    "pcie.link.width.current": _from("now.pcie_width", fact="pcie.width"),
+    "persistence_mode": _either("now.persistence_mode", "Enabled", "Disabled"),
+    "compute_mode": _from("now.compute_mode"),
+    "gpu_recovery_action": _from("now.recovery_action"),
+    "clocks_event_reasons.active": Field(lambda d: f"0x{d.now.clock_events:016X}", fact="throttle"),
+    **{f"clocks_event_reasons.{name}": _event(bit) for name, bit in _EVENTS.items()},
+    "clocks_event_reasons_counters.sw_power_cap": _from("now.power_capped_us", "us"),
+    "clocks_event_reasons_counters.sw_thermal_slowdown": _from("now.sw_thermal_us", "us"),
+    "clocks_event_reasons_counters.hw_thermal_slowdown": _from("now.hw_thermal_us", "us"),
+    "clocks_event_reasons_counters.hw_power_brake_slowdown": _from("now.power_brake_us", "us"),
+    "memory.total": _from("model.memory_mib", "MiB"),
+    "memory.reserved": _from("model.reserved_mib", "MiB"),
+    "memory.used": _from("now.memory_used_mib", "MiB"),
+    # Each figure is rounded up from bytes, so the parts exceed the total by one.
+    "memory.free": Field(lambda d: d.model.memory_mib - d.model.reserved_mib - d.now.memory_used_mib + 1, "MiB"),
+    "utilization.gpu": _from("now.utilization", "%", "utilization"),
+    "utilization.memory": _from("now.memory_utilization", "%"),
+    **_ecc_counts("volatile"),
+    **_ecc_counts("aggregate"),
+    "ecc.errors.uncorrected.aggregate.sram.sm": _from("now.aggregate_errors.sram_uncorrectable"),
+    "remapped_rows.correctable": _from("now.remapped_correctable"),
+    "remapped_rows.uncorrectable": _from("now.remapped_uncorrectable"),
+    "remapped_rows.pending": _either("now.remap_pending", "Yes", "No", "remap.pending"),
+    "remapped_rows.failure": _either("now.remap_failed", "Yes", "No"),
+    "remapped_rows.histogram.max": Field(lambda d: d.model.remap_banks - _remapped(d)),
+    "remapped_rows.histogram.high": Field(_remapped),
+    "temperature.gpu": _from("now.temperature", fact="temperature"),
+    "temperature.gpu.tlimit": Field(lambda d: d.model.max_operating_temperature - d.now.temperature),
+    "temperature.memory": _from("now.memory_temperature"),
+    "power.draw": _watts("now.power", "power.draw"),
+    "power.draw.average": _watts("now.power", "power.draw"),
+    "power.draw.instant": _watts("now.power_instant", "power.draw"),
+    "power.limit": _watts("now.power_limit", "power.limit"),
+    "enforced.power.limit": _watts("now.power_limit", "power.limit"),
+    "power.default_limit": _watts("model.default_power_limit"),
+    "power.min_limit": _watts("model.min_power_limit"),
+    "power.max_limit": _watts("model.default_power_limit"),
+    "clocks.current.graphics": _from("now.sm_clock", "MHz", "clock.sm"),
+    "clocks.current.sm": _from("now.sm_clock", "MHz", "clock.sm"),
+    "clocks.current.memory": _from("model.memory_clock", "MHz"),
+    "clocks.current.video": Field(_video_clock, "MHz"),
+    "clocks.max.graphics": _from("model.max_sm_clock", "MHz"),
+    "clocks.max.sm": _from("model.max_sm_clock", "MHz"),
+    "clocks.max.memory": _from("model.memory_clock", "MHz"),
+    "fabric.state": Field(lambda d: "Completed" if board.has_fabric(d.node) else "In Progress"),
+    "fabric.status": Field(lambda d: "Success" if board.has_fabric(d.node) else "N/A"),
+}
+
+_CONSTANTS: dict[str, Reading] = {
+    "pci.baseClass": "0x3",
+    "pci.subClass": "0x2",
+    "pci.sub_device_id": f"0x{board.SUBSYSTEM_ID}10DE",
+    "display_attached": "Yes",
+    "addressing_mode": "None",
+    "accounting.buffer_size": 4000,
+    "vbios_version": board.VBIOS,
+    "inforom.img": "G520.0200.00.05",
+    "inforom.oem": "2.1",
+    "inforom.ecc": "7.16",
+    "inforom.checksum_validation": "valid",
+    "pstate": "P0",
+    "clocks_event_reasons.supported": "0x00000000000001FF",
+    "compute_cap": "9.0",
+    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": "No",
+    "fabric.clusterUuid": "00000000-0000-0000-0000-000000000000",
+    "platform.chassis_serial_number": "",
+    "platform.host_id": 1,
+    "platform.peer_type": "Direct Connected",
+    "platform.gpu_fabric_guid": "0x0000000000000000",
+}
+
+_PROFILES = "power_smoothing.curr_profile.{0} power_smoothing.admin_override.{0} "
+# What is switched off, unused or absent on this board.
+_UNUSED = {
+    **_fixed("Disabled", "display_active accounting.mode mig.mode.current mig.mode.pending c2c.mode"),
+    **_fixed("Enabled", "ecc.mode.current ecc.mode.pending gsp.mode.current gsp.mode.default"),
+    **_fixed(DEPRECATED, "display_mode power.management"),
+    **_fixed(DEPRECATED, "graphics memory", "MHz", "clocks.applications."),
+    **_fixed(DEPRECATED, "graphics memory", "MHz", "clocks.default_applications."),
+    **_fixed(100.0, "edpp_multiplier", "%"),
+    **_fixed(0, "clocks_event_reasons_counters.sync_boost", "us"),
+    **_fixed(0, "encoder decoder jpeg ofa", "%", "utilization."),
+    **_fixed(0, "sessionCount averageFps averageLatency", prefix="encoder.stats."),
+    **_fixed(0, "l2 mcu pcie other", prefix="ecc.errors.uncorrected.aggregate.sram."),
+    **_fixed(0, "partial low none", prefix="remapped_rows.histogram."),
+    **_fixed(0, "total used free", "MiB", "protected_memory."),
+    **_fixed(0, "fabric.cliqueId platform.slot_number platform.tray_index"),
+    **_fixed("N/A", "summary bandwidth route_recovery_in_progress route_unhealthy", prefix="fabric.health."),
+    **_fixed("N/A", "access_timeout_recovery incorrect_configuration", prefix="fabric.health."),
+    **_fixed(None, "fan.speed", "%"),
+    **_fixed(None, "hostname inforom.pwr gom.current gom.pending driver_model.current driver_model.pending"),
+    **_fixed(None, "vgpu_driver_capability.heterogenous_multivGPU"),
+    **_fixed(None, "dramEncryption.mode.current dramEncryption.mode.pending"),
+    **_fixed(None, "heterogeneous_timeSlice_profile heterogeneous_timeSlice_sizes", prefix="vgpu_device_capability."),
+    **_fixed(None, "fractional_multiVgpu homogeneous_placements", prefix="vgpu_device_capability."),
+    **_fixed(None, "mig_timeSlicing mig_timeSlicing_mode", prefix="vgpu_device_capability."),
+    **_fixed(None, "single_bit_ecc.count double_bit.count pending", prefix="retired_pages."),
+    **_fixed(None, "draw.average draw.instant limit default_limit min_limit max_limit", "W", "module.power."),
+    **_fixed(None, "module.enforced.power.limit", "W"),
+    **_fixed(None, "power_smoothing.delayed_power_smoothing_supported"),
+    **_fixed(None, "power_smoothing.window_multiplier", "ms"),
+    **_fixed(None, "primary_power_floor secondary_power_floor", "W", "power_smoothing."),
+    **_fixed(None, "offset point", "W", "power_smoothing.min_primary_floor_activation_"),
+    **_fixed(None, _PROFILES.format("secondary_power_floor") + _PROFILES.format("primary_floor_act_offset"), "W"),
+    **_fixed(None, _PROFILES.format("primary_floor_act_window_multiplier")),
+    **_fixed(None, _PROFILES.format("primary_floor_tar_window_multiplier")),
+}
+
+FIELDS = _IDENTITY | _STATE | _UNUSED
+for _name, _value in _CONSTANTS.items():
+    FIELDS |= _fixed(_value, _name)
+
+ALIASES = {
+    "gpu_name": "name",
+    "gpu_serial": "serial",
+    "gpu_uuid": "uuid",
+    "gpu_bus_id": "pci.bus_id",
+    "inforom.image": "inforom.img",
+    "inforom.power": "inforom.pwr",
+    "gpu_operation_mode.current": "gom.current",
+    "gpu_operation_mode.pending": "gom.pending",
+    "retired_pages.sbe": "retired_pages.single_bit_ecc.count",
+    "retired_pages.dbe": "retired_pages.double_bit.count",
+    "clocks.gr": "clocks.current.graphics",
+    "clocks.sm": "clocks.current.sm",
+    "clocks.mem": "clocks.current.memory",
+    "clocks.video": "clocks.current.video",
+    **{
+        f"clocks.{kind}.{short}": f"clocks.{kind}.{name}"
+        for kind in ("applications", "default_applications", "max")
+        for short, name in (("gr", "graphics"), ("mem", "memory"))
+    },
+    **{name.replace("_event_", "_throttle_"): name for name in FIELDS if name.startswith("clocks_event_reasons.")},
+}
+
+# Only `-q` shows these.
+REPORTED = FIELDS | {
+    "pdi": Field(lambda d: f"0x{board.device_identifier(d.gpu)}"),
+    "minor": _from("gpu.index"),
+    "board_id": Field(lambda d: hex(int(d.gpu.bus_id[9:11] + d.gpu.bus_id[12:14], 16))),
+    "replays": _from("now.pcie_replays"),
+    "tx": Field(lambda d: None if d.now.pcie_tx is None else int(d.now.pcie_tx / 1000), "KB/s"),
+    "rx": Field(lambda d: None if d.now.pcie_rx is None else int(d.now.pcie_rx / 1000), "KB/s"),
+    "bar1.total": Field(lambda d: board.BAR1_MIB, "MiB"),
+    "bar1.used": Field(lambda d: d.now.memory_used_mib + 1, "MiB"),
+    "bar1.free": Field(lambda d: board.BAR1_MIB - d.now.memory_used_mib - 1, "MiB"),
+    # The model has no figure for the memory's share. This line runs through an idle and a loaded H100's readings.
+    "memory.power": Field(lambda d: 26.519 + 0.094227 * d.now.power, "W"),
+    "clocks.max.video": Field(lambda d: VIDEO_CLOCKS[1], "MHz"),
+}

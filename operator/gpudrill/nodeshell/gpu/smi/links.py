@@ -1,0 +1,91 @@
+"""`nvidia-smi topo`, `nvlink` and `mig`: how the GPUs are joined, and that they are not divided."""
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.options import Failure, whole
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, NOT_FOUND, flags, select
+from gpudrill.nodeshell.tool import Call, NotModelled
+
+_TOPO = flags(
+    "nvidia-smi topo",
+    ("-m --matrix",),
+    "-h --help -mp --matrix_pci -i --id -c --cpu -n --nearest_gpus -p --gpu_path -p2p --p2pstatus -C -M -gnid -nvme",
+)
+_NVLINK = flags(
+    "nvidia-smi nvlink",
+    ("-i --id=", "-l --link=", "-s --status", "-e --errorcounters"),
+    "-h --help -c --capabilities -p --pcibusid -R --remotelinkinfo -sc -gc -g -r -ec --crcerrorcounters -re "
+    "--reseterrorcounters -gt --getthroughput -sLowPwrThres -gLowPwrInfo -sBwMode -gBwMode -cBridge -info --info",
+)
+_MIG = flags(
+    "nvidia-smi mig",
+    ("-i --id=", "-lgi --list-gpu-instances", "-lci --list-compute-instances", "-lgip --list-gpu-instance-profiles"),
+    "-h --help -gi --gpu-instance-id -ci --compute-instance-id -lgipp -lcip -lcipp -cgi --create-gpu-instance -dgi "
+    "--destroy-gpu-instance -cci --create-compute-instance -dci --destroy-compute-instance -C",
+)
+_LEGEND = """
+Legend:
+
+  X    = Self
+  SYS  = Connection traversing PCIe as well as the SMP interconnect between NUMA nodes (e.g., QPI/UPI)
+  NODE = Connection traversing PCIe as well as the interconnect between PCIe Host Bridges within a NUMA node
+  PHB  = Connection traversing PCIe as well as a PCIe Host Bridge (typically the CPU)
+  PXB  = Connection traversing multiple PCIe bridges (without traversing the PCIe Host Bridge)
+  PIX  = Connection traversing at most a single PCIe bridge
+  NV#  = Connection traversing a bonded set of # NVLinks"""
+SWITCH_BUSES = 4  # devices whose bus numbers are this close hang on one PCIe switch
+
+
+def _pcie_path(one: str, other: str) -> str:
+    if one == other:
+        return " X "
+    if abs(board.bus_of(one) - board.bus_of(other)) < SWITCH_BUSES:
+        return "PIX"
+    return "NODE" if board.numa_node(one) == board.numa_node(other) else "SYS"
+
+
+async def topo(call: Call) -> int:
+    if not _TOPO.parse(call.args[1:]):
+        raise NotModelled("nvidia-smi topo without -m")
+    devices, ports = await select(call, None), call.node.ports
+    gpus = {f"GPU{device.number}": device.gpu.pci_address for device in devices}
+    ends = gpus | {f"NIC{order}": port.pci_address for order, port in enumerate(ports)}
+    await call.print("\t\x1b[4m" + "\t".join([*ends, "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"]) + "\x1b[0m")
+    for name, address in ends.items():
+        cells = [
+            f"NV{devices[0].model.nvlinks}"
+            if name != other and {name, other} <= set(gpus)
+            else _pcie_path(address, far)
+            for other, far in ends.items()
+        ]
+        numa = board.numa_node(address)
+        affinity = [board.cpu_list(call.node, numa), str(numa), "", "N/A"] if name in gpus else []
+        await call.print("\t".join([name, *cells, *affinity]))
+    await call.print(*_LEGEND.split("\n"))
+    if ports:
+        await call.print("", "NIC Legend:", "", *(f"  NIC{order}: {port.name}" for order, port in enumerate(ports)), "")
+    return 0
+
+
+async def nvlink(call: Call) -> int:
+    options = _NVLINK.parse(call.args[1:])
+    if not {"-s", "-e"} & set(options):
+        raise NotModelled("nvidia-smi nvlink without -s or -e")
+    for device in await select(call, options.get("-i")):
+        links = [link for link in range(device.model.nvlinks) if whole(options.get("-l", str(link))) == link]
+        if not links:
+            raise Failure(BAD_ARGUMENT, f"Invalid link id: {options['-l']}")
+        await call.print(device.listing())
+        for link in links:
+            if "-s" in options:
+                await call.print(f"\t Link {link}: {device.model.nvlink_gbytes} GB/s")
+            else:  # the model's links make no errors
+                await call.print(*(f"\t Link {link}: {kind} Errors: 0" for kind in ("Replay", "Recovery", "CRC")), "")
+    return 0
+
+
+async def mig(call: Call) -> int:
+    options = _MIG.parse(call.args[1:])
+    if not set(options) - {"-i"}:
+        raise NotModelled("nvidia-smi mig without -lgi, -lci or -lgip")
+    await select(call, options.get("-i"))
+    raise Failure(NOT_FOUND, "No MIG-enabled devices found.")

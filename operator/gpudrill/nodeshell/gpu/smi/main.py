@@ -1,0 +1,133 @@
+"""nvidia-smi's command line."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from gpudrill.nodeshell.gpu.options import Failure, whole
+from gpudrill.nodeshell.gpu.smi import links, monitors, report
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, bad_combination, flags, select
+from gpudrill.nodeshell.gpu.smi.queries import QUERIES, Csv
+from gpudrill.nodeshell.gpu.smi.settings import SETTERS
+from gpudrill.nodeshell.gpu.smi.table import table
+from gpudrill.nodeshell.tool import Call, Line
+
+DEFAULT_LOOP_SECONDS = 5
+_COMMANDS = {
+    "dmon": monitors.dmon,
+    "pmon": monitors.pmon,
+    "topo": links.topo,
+    "nvlink": links.nvlink,
+    "mig": links.mig,
+}
+# Each modelled option, with its line in the help.
+_OPTIONS = {
+    "-h --help": "Print usage information and exit.",
+    "--version": "Print version information and exit.",
+    "-L --list-gpus": "Display a list of GPUs connected to the system.",
+    "-i --id=": "Target a specific GPU.",
+    "-l --loop?": "Probe until Ctrl+C at specified second interval.",
+    "-lms --loop-ms=": "Probe until Ctrl+C at specified millisecond interval.",
+    "-q --query -a": "Display GPU or Unit info.",
+    "-x --xml-format": "Produce XML output.",
+    "-d --display=": f"Display only selected information: {', '.join(report.SECTIONS)}.",
+    "--query-gpu=": "Information about GPU.",
+    "--query-compute-apps=": "List of currently active compute processes.",
+    "--query-retired-pages=": "List of device memory pages that have been retired.",
+    "--query-remapped-rows=": "Information about remapped rows.",
+    "--format=": "Comma separated list of format options: csv, noheader, nounits.",
+    "-pm --persistence-mode=": "Set persistence mode: 0/DISABLED, 1/ENABLED",
+    "-c --compute-mode=": "Set MODE for compute applications: 0/DEFAULT, 2/PROHIBITED, 3/EXCLUSIVE_PROCESS",
+    "-r --gpu-reset": "Trigger reset of the GPU.",
+    "-lgc --lock-gpu-clocks=": "Specifies <minGpuClock,maxGpuClock> clocks as a pair, in MHz.",
+    "-rgc --reset-gpu-clocks": "Resets the GPU clocks to the default values.",
+    "-pl --power-limit=": "Specifies maximum power management limit in watts.",
+}
+_FLAGS = flags(
+    "nvidia-smi",
+    tuple(_OPTIONS),
+    "-B --list-excluded-gpus -f --filename -u --unit --dtd --debug --query-supported-clocks --query-accounted-apps "
+    "--help-query-gpu --help-query-compute-apps --help-query-supported-clocks --help-query-accounted-apps "
+    "--help-query-retired-pages --help-query-remapped-rows -e --ecc-config -p --reset-ecc-errors --gom -dm -fdm -vm "
+    "--virt-mode -ac --applications-clocks -rac --reset-applications-clocks -lmc --lock-memory-clocks -rmc "
+    "--reset-memory-clocks -lmcd -rmcd -m --mode -sc --scope -cc --cuda-clocks -am --accounting-mode -caa "
+    "--clear-accounted-apps --auto-boost-default --auto-boost-permission -mig --multi-instance-gpu -gtt "
+    "--gpu-target-temp -t --toggle-led -den --dram-encryption --set-hostname --get-hostname daemon replay drain clocks "
+    "vgpu c2c compute-policy boost-slider power-hint conf-compute gpm pci power-smoothing power-profiles "
+    "encodersessions fbcsessions prm",
+)
+
+View = Callable[[Sequence[Device]], Iterable[str | Line]]
+
+
+async def run(call: Call) -> int:
+    if call.args and call.args[0] in _COMMANDS:
+        return await _COMMANDS[call.args[0]](call)
+    options = _FLAGS.parse(call.args)
+    if "-h" in options or "--version" in options:
+        await call.print(*(_help if "-h" in options else _version)(call))
+        return 0
+    modes = [flag for flag in options if flag in ("-L", "-q", *QUERIES, *SETTERS)]
+    mode = modes[0] if modes else "-q" if "-x" in options else ""
+    _check_combination(options, modes, mode)
+    if mode in SETTERS:
+        await SETTERS[mode](call, await select(call, options.get("-i")), options[mode])
+        await call.print("All done.")
+        return 0
+    view, interval = _view(mode, options), _interval(options)
+    while True:
+        await call.print(*view(await select(call, options.get("-i"))))
+        if interval is None:
+            return 0
+        await call.sleep(interval)
+        await call.refresh()
+
+
+def _check_combination(options: Mapping[str, str], modes: Sequence[str], mode: str) -> None:
+    if len(modes) > 1 and set(modes) <= set(SETTERS):
+        raise Failure(BAD_ARGUMENT, "Only one device modification may be done at a time.", "")
+    loops = {"-l", "-lms"}
+    allowed = {"": loops, "-q": loops | {"-x" if "-x" in options else "-d"}}.get(mode, set())
+    if mode in QUERIES:
+        allowed = loops | {"--format"}
+    if not set(options) <= {mode, "-i", *allowed}:
+        raise bad_combination()
+
+
+def _view(mode: str, options: Mapping[str, str]) -> View:
+    if mode in QUERIES:
+        return Csv(QUERIES[mode], options[mode], options.get("--format", "csv")).lines
+    if mode == "-L":
+        return lambda devices: map(Device.listing, devices)
+    if mode == "-q":
+        return report.xml if "-x" in options else functools.partial(report.text, rows=report.chosen(options.get("-d")))
+    return table
+
+
+def _interval(options: Mapping[str, str]) -> float | None:
+    for flag, scale in (("-l", 1), ("-lms", 0.001)):
+        if flag in options:
+            if not (number := whole(options[flag] or str(DEFAULT_LOOP_SECONDS))):
+                raise Failure(BAD_ARGUMENT, f"Invalid loop interval: {options[flag]}. {SEE_HELP}", "")
+            return number * scale
+    return None
+
+
+def _version(call: Call) -> list[str]:
+    driver = call.node.driver_version
+    return [
+        f"NVIDIA-SMI version  : {driver}",
+        f"NVML version        : {driver.rpartition('.')[0]}",
+        f"DRIVER version      : {driver}",
+        f"CUDA Version        : {call.node.cuda_version}",
+    ]
+
+
+def _help(call: Call) -> list[str]:
+    lines = [f"NVIDIA System Management Interface -- v{call.node.driver_version}", ""]
+    lines += ["nvidia-smi [OPTION1 [ARG1]] [OPTION2 [ARG2]] ...", ""]
+    for entry, text in _OPTIONS.items():
+        names = entry.rstrip("=?").split()
+        short, long = (f"{names[0]},", names[1]) if len(names) > 1 else ("", names[0])
+        lines.append(f"    {short:<6}{long + '=' * (entry[-1] in '=?'):<24}{text}")
+    commands = ", ".join(_COMMANDS)
+    return [*lines, "", f"    Commands: {commands}", "", "(gpudrill: this lists only what the lab models.)"]

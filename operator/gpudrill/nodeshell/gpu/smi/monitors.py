@@ -1,0 +1,153 @@
+"""`nvidia-smi dmon` and `pmon`, which print a line a GPU or process at every interval."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.gpu.options import Failure, whole
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, flags, select
+from gpudrill.nodeshell.gpu.smi.fields import REPORTED, THROTTLES, Field
+from gpudrill.nodeshell.tool import Call, Line, Shown
+from gpudrill.schema.snapshot import HostProcess
+
+HEADER_EVERY = 44  # rows
+_OPTIONS = ("-i --id=", "-d --delay=", "-c --count=", "-s --select=", "-o --options=")
+_DMON = flags("nvidia-smi dmon", _OPTIONS, "-h --help -f --filename --gpm-metrics --gpm-options --format")
+_PMON = flags("nvidia-smi pmon", _OPTIONS, "-h --help -f --filename")
+_STAMPS = {"D": ("Date", "YYYYMMDD", "%Y%m%d"), "T": ("Time", "HH:MM:SS", "%H:%M:%S")}
+_ENGINES = {"enc": "encoder", "dec": "decoder", "jpg": "jpeg", "ofa": "ofa"}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    unit: str
+    field: Field
+
+    def cell(self, device: Device) -> tuple[str, tuple[Shown, ...]]:
+        value = self.field.read(device)
+        if value is None:
+            return "-", ()
+        number, fact = int(value), self.field.fact
+        shown = device.shows(fact, bool(number) if fact in THROTTLES else number, str(number)) if fact else None
+        return str(number), (shown,) if shown else ()
+
+
+def _column(name: str, unit: str, field: str) -> Column:
+    return Column(name, unit, REPORTED[field])
+
+
+def _violation(name: str, unit: str, fact: str, full: int) -> Column:
+    return Column(name, unit, Field(lambda d: full * bool(d.now.clock_events & THROTTLES[fact]), fact=fact))
+
+
+_GROUPS = {
+    "p": (
+        _column("pwr", "W", "power.draw"),
+        _column("gtemp", "C", "temperature.gpu"),
+        _column("mtemp", "C", "temperature.memory"),
+    ),
+    "u": (
+        _column("sm", "%", "utilization.gpu"),
+        _column("mem", "%", "utilization.memory"),
+        *(_column(name, "%", f"utilization.{engine}") for name, engine in _ENGINES.items()),
+    ),
+    "c": (_column("mclk", "MHz", "clocks.current.memory"), _column("pclk", "MHz", "clocks.current.sm")),
+    "v": (_violation("pviol", "%", "throttle.power", 100), _violation("tviol", "bool", "throttle.thermal", 1)),
+    "m": (
+        _column("fb", "MB", "memory.used"),
+        _column("bar1", "MB", "bar1.used"),
+        _column("ccpm", "MB", "protected_memory.used"),
+    ),
+    "e": (
+        _column("sbecc", "errs", "ecc.errors.corrected.volatile.total"),
+        _column("dbecc", "errs", "ecc.errors.uncorrected.volatile.total"),
+        _column("pci", "errs", "replays"),
+    ),
+    "t": (
+        Column("rxpci", "MB/s", Field(lambda d: d.now.pcie_rx and d.now.pcie_rx / 1e6)),
+        Column("txpci", "MB/s", Field(lambda d: d.now.pcie_tx and d.now.pcie_tx / 1e6)),
+    ),
+}
+
+
+def _cells(values: Sequence[object]) -> str:
+    return "".join(f"{value!s:>6} " for value in values)
+
+
+def _letters(options: Mapping[str, str], flag: str, default: str, known: str) -> list[str]:
+    asked = options.get(flag, default)
+    if not set(asked) <= set(known):
+        raise Failure(BAD_ARGUMENT, f"Failed to parse {flag} argument: {asked}")
+    return [letter for letter in known if letter in asked]
+
+
+def _number(options: Mapping[str, str], flag: str) -> int | None:
+    if flag in options and not whole(options[flag]):
+        raise Failure(BAD_ARGUMENT, f"Failed to parse {flag} argument: {options[flag]}")
+    return whole(options.get(flag, ""))
+
+
+async def dmon(call: Call) -> int:
+    options = _DMON.parse(call.args[1:])
+    columns = [column for letter in _letters(options, "-s", "puc", "".join(_GROUPS)) for column in _GROUPS[letter]]
+
+    def rows(device: Device) -> Iterator[Line]:
+        cells = [column.cell(device) for column in columns]
+        yield Line(_cells([text for text, _ in cells]), tuple(fact for _, shown in cells for fact in shown))
+
+    names, units = _cells([column.name for column in columns]), _cells([column.unit for column in columns])
+    return await _watch(call, options, names, units, rows)
+
+
+async def pmon(call: Call) -> int:
+    options = _PMON.parse(call.args[1:])
+    letters = _letters(options, "-s", "u", "um")
+    columns = dict.fromkeys(("sm", "mem", *_ENGINES) if "u" in letters else (), "%")
+    columns |= dict.fromkeys(("fb", "ccpm") if "m" in letters else (), "MB")
+
+    def row(pid: object, kind: str, values: Mapping[str, object], name: str) -> Line:
+        return Line(f"{pid!s:>10} {kind:>5} {_cells([values.get(column, '-') for column in columns])}   {name:<15}")
+
+    def rows(device: Device) -> Iterator[Line]:
+        for process in device.processes:
+            yield row(process.pid, "C", _shares(device, process), process.name)
+        if not device.processes:
+            yield row("-", "-", {}, "-")
+
+    names = f"{'pid':>11} {'type':>6} {_cells(list(columns))}   command "
+    units = f"{'#':>11} {'C/G':>6} {_cells(list(columns.values()))}   name "
+    return await _watch(call, options, names, units, rows)
+
+
+def _shares(device: Device, process: HostProcess) -> dict[str, int]:
+    """A process's part of the GPU. The snapshot has only the GPU's total, which those awake share evenly."""
+    awake = [other for other in device.processes if other.state == "R"] or device.processes
+    shares = {"fb": process.gpu_memory_mib, "ccpm": 0}
+    if device.now.utilization and process in awake:
+        shares["sm"] = min(device.now.utilization // len(awake), 99)
+        shares["mem"] = device.now.memory_utilization // len(awake)
+    return shares
+
+
+async def _watch(
+    call: Call, options: Mapping[str, str], names: str, units: str, rows: Callable[[Device], Iterator[Line]]
+) -> int:
+    stamps = [_STAMPS[letter] for letter in _letters(options, "-o", "", "DT")]
+    delay, count = _number(options, "-d") or 1, _number(options, "-c")
+    since_header = HEADER_EVERY
+    for sample in range(count) if count else itertools.count():
+        if sample:
+            await call.sleep(delay)
+            await call.refresh()
+        devices = await select(call, options.get("-i"), quiet=sample > 0)
+        if since_header >= HEADER_EVERY:
+            since_header = 0
+            for order, (first, rest) in enumerate((("gpu", names), ("Idx", units))):
+                await call.print(f"#{''.join(f'{stamp[order]:<12}' for stamp in stamps)} {first} {rest}")
+        when = "".join(f"{time.strftime(form, time.gmtime(call.node.at)):<12}" for *_, form in stamps)
+        lines = [Line(f" {when}{device.number:>4} {row.text}", row.shown) for device in devices for row in rows(device)]
+        since_header += len(lines)
+        await call.print(*lines)
+    return 0

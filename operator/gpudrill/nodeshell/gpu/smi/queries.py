@@ -1,0 +1,81 @@
+"""The `--query-*` options, which print CSV."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.gpu.options import Failure
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, program_of
+from gpudrill.nodeshell.gpu.smi.fields import ALIASES, FIELDS, Field, Reading
+from gpudrill.nodeshell.tool import Line, Shown
+
+_OF_GPU = {"timestamp": FIELDS["timestamp"]} | {
+    name: FIELDS[ALIASES[name]] for name in ("gpu_name", "gpu_bus_id", "gpu_serial", "gpu_uuid")
+}
+_REMAPS = {name: FIELDS[name] for name in FIELDS if name.startswith("remapped_rows.") and "histogram" not in name}
+
+Record = Mapping[str, Field]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """`columns` gives the names and units. `records` gives a GPU's rows, each as the fields that it overrides."""
+
+    columns: Record
+    records: Callable[[Device], Sequence[Record]] = lambda _: [{}]
+    aliases: Mapping[str, str] | None = None
+
+
+def _value(value: Reading, unit: str = "") -> Field:
+    return Field(lambda _: value, unit)
+
+
+def _app(pid: int | None = None, name: str | None = None, mib: int | None = None) -> Record:
+    names = {"pid": _value(pid), "process_name": _value(name), "name": _value(name)}
+    return names | dict.fromkeys(("used_gpu_memory", "used_memory"), _value(mib, "MiB"))
+
+
+def _remaps_as_numbers(device: Device) -> Sequence[Record]:
+    """This query, unlike `--query-gpu`, prints its two flags as 0 or 1."""
+    pending = Field(lambda d: int(d.now.remap_pending), fact="remap.pending")
+    return [{"remapped_rows.pending": pending, "remapped_rows.failure": _value(int(device.now.remap_failed))}]
+
+
+QUERIES = {
+    "--query-gpu": Query(FIELDS, aliases=ALIASES),
+    "--query-compute-apps": Query(
+        {**_OF_GPU, **_app()}, lambda d: [_app(app.pid, program_of(app), app.gpu_memory_mib) for app in d.processes]
+    ),
+    "--query-retired-pages": Query(
+        _OF_GPU | {f"retired_pages.{name}": _value(None) for name in ("address", "timestamp", "cause")},
+        lambda _: [{"retired_pages.cause": _value(f"{bits} Bit ECC")} for bits in ("Single", "Double")],
+    ),
+    "--query-remapped-rows": Query(_OF_GPU | _REMAPS, _remaps_as_numbers),
+}
+
+
+class Csv:
+    def __init__(self, query: Query, names: str, form: str) -> None:
+        words = form.split(",")
+        if "csv" not in words or not set(words) <= {"csv", "noheader", "nounits"}:
+            raise Failure(BAD_ARGUMENT, f'"--format={form}" is not a valid format. {SEE_HELP}', "")
+        self._query = query
+        self._header, self._units = "noheader" not in words, "nounits" not in words
+        self._names = [(query.aliases or {}).get(name, name) for name in names.split(",")]
+        for name in self._names:
+            if name not in query.columns:
+                raise Failure(BAD_ARGUMENT, f'Field "{name}" is not a valid field to query.', "")
+
+    def lines(self, devices: Sequence[Device]) -> Iterator[str | Line]:
+        """The rows for one sample. Only the first sample has the header."""
+        if self._header:
+            self._header = False
+            units = (self._query.columns[name].unit for name in self._names)
+            yield ", ".join(f"{name} [{unit}]" if unit else name for name, unit in zip(self._names, units, strict=True))
+        for device in devices:
+            for record in self._query.records(device):
+                yield self._row(device, [record.get(name) or self._query.columns[name] for name in self._names])
+
+    def _row(self, device: Device, fields: Sequence[Field]) -> Line:
+        cells = [field.text(device, units=self._units, brackets=True) for field in fields]
+        shown: list[Shown] = [fact for field in fields for fact in field.shown(device)]
+        return Line(", ".join(cells), (device.shows("reachable", True, cells[0]), *shown))

@@ -1,0 +1,175 @@
+"""`nvidia-smi -q`, as text and as XML.
+
+Both come from `outline.txt`, whose rows are `LABEL | XML TAG | VALUE`, indented two spaces a level. A row without a
+value is a heading, `-` leaves a row out of that form, `{name}` is a field and `~` is a space that must stay.
+"""
+
+import html
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+
+from gpudrill.nodeshell.gpu.options import Failure
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, program_of
+from gpudrill.nodeshell.gpu.smi.fields import REPORTED
+from gpudrill.nodeshell.tool import Line, NotModelled, Shown
+
+COLON = 55
+PROCESS_COLON = 42  # process rows kept the older drivers' column
+CLOCK_STEP = 15
+LOWER_MEMORY_CLOCK = 1593
+# What each word of `-d` shows, by XML tag.
+SECTIONS = {
+    "MEMORY": "fb_memory_usage bar1_memory_usage cc_protected_memory_usage",
+    "UTILIZATION": "utilization",
+    "ECC": "ecc_mode ecc_errors",
+    "TEMPERATURE": "temperature",
+    "POWER": "gpu_power_readings gpu_memory_power_readings module_power_readings edpp_multiplier",
+    "CLOCK": "clocks applications_clocks default_applications_clocks deferred_clocks max_clocks "
+    "max_customer_boost_clocks clock_policy",
+    "COMPUTE": "compute_mode",
+    "PIDS": "processes",
+    "PERFORMANCE": "performance_state clocks_event_reasons clocks_event_reasons_counters sparse_operation_mode",
+    "PAGE_RETIREMENT": "retired_pages",
+    "ROW_REMAPPER": "remapped_rows",
+    "ENCODER_STATS": "encoder_stats",
+    "FBC_STATS": "fbc_stats",
+    "GSP_FIRMWARE_VERSION": "gsp_firmware_version",
+    "POWER_SMOOTHING": "power_smoothing",
+    "POWER_PROFILES": "power_profiles",
+}
+_OTHER_SECTIONS = ("SUPPORTED_CLOCKS", "ACCOUNTING", "SUPPORTED_GPU_TARGET_TEMP", "VOLTAGE", "RESET_STATUS")
+_FIELD = re.compile(r"\{(.+)\}(.*)")
+
+
+@dataclass(slots=True)
+class Row:
+    label: str
+    tag: str
+    value: str | None = None
+    rows: list["Row"] = field(default_factory=list)
+
+    def read(self, device: Device) -> tuple[str, tuple[Shown, ...]]:
+        if found := _FIELD.fullmatch(self.value or ""):
+            source = REPORTED[found[1]]
+            return source.text(device) + found[2], source.shown(device)
+        return self.value or "", ()
+
+
+def _load_outline() -> list[Row]:
+    levels: list[list[Row]] = [[]]
+    for line in resources.files(__package__).joinpath("outline.txt").read_text().splitlines():
+        depth = (len(line) - len(line.lstrip())) // 2
+        label, tag, *value = line.strip().replace("~", " ").split(" | ")
+        row = Row(label, tag, value[0] if value else None)
+        levels[depth].append(row)
+        levels[depth + 1 :] = [row.rows]
+    return levels[0]
+
+
+OUTLINE = _load_outline()
+
+
+def chosen(display: str | None) -> list[Row]:
+    """The top-level rows that `-d` asks for, in the report's own order."""
+    if display is None:
+        return OUTLINE
+    tags = []
+    for word in display.upper().split(","):
+        if word in _OTHER_SECTIONS:
+            raise NotModelled(f"nvidia-smi -q -d {word}")
+        if word not in SECTIONS:
+            raise Failure(BAD_ARGUMENT, "Failed to parse --display/-d flags")
+        tags += SECTIONS[word].split()
+    return [row for row in OUTLINE if row.tag in tags]
+
+
+def text(devices: Sequence[Device], rows: Sequence[Row]) -> Iterator[str | Line]:
+    node = devices[0].node
+    yield from ("", "==============NVSMI LOG==============", "")
+    yield _pair(0, "Timestamp", time.asctime(time.gmtime(node.at)))
+    yield _pair(0, "Driver Version", node.driver_version)
+    yield _pair(0, "CUDA Version", node.cuda_version)
+    yield ""
+    yield _pair(0, "Attached GPUs", devices[0].attached)
+    for device in devices:
+        yield Line(f"GPU {device.gpu.bus_id}", (device.shows("reachable", True, device.gpu.bus_id),))
+        yield from _text_rows(device, rows, 1)
+        yield ""
+
+
+def _pair(depth: int, label: str, value: object, colon: int = COLON) -> str:
+    return f"{'    ' * depth + label:<{colon}}: {value}"
+
+
+def _text_rows(device: Device, rows: Sequence[Row], depth: int) -> Iterator[str | Line]:
+    for row in rows:
+        if row.tag == "processes":
+            yield from _text_processes(device)
+        elif row.label != "-" and row.value is None:
+            yield "    " * depth + row.label
+            yield from _text_rows(device, row.rows, depth + 1)
+        elif row.label != "-":
+            value, shown = row.read(device)
+            yield Line(_pair(depth, row.label, value), shown)
+
+
+def _text_processes(device: Device) -> Iterator[str]:
+    yield "    Processes" if device.processes else _pair(1, "Processes", "None")
+    for process in _process_rows(device):
+        for order, row in enumerate(process.rows):
+            yield _pair(2 if order < 3 else 3, row.label, row.value, PROCESS_COLON)
+
+
+def _process_rows(device: Device) -> Iterator[Row]:
+    for process in device.processes:
+        rows = [
+            Row("GPU instance ID", "gpu_instance_id", "N/A"),
+            Row("Compute instance ID", "compute_instance_id", "N/A"),
+            Row("Process ID", "pid", str(process.pid)),
+            Row("Type", "type", "C"),
+            Row("Name", "process_name", program_of(process)),
+            Row("Used GPU Memory", "used_memory", f"{process.gpu_memory_mib} MiB"),
+        ]
+        yield Row("-", "process_info", rows=rows)
+
+
+def _clock_rows(device: Device) -> Iterator[Row]:
+    model = device.model
+    steps = range(model.max_sm_clock, model.idle_sm_clock - 1, -CLOCK_STEP)
+    clocks = [Row("-", "supported_graphics_clock", f"{clock} MHz") for clock in steps]
+    for memory in (model.memory_clock, LOWER_MEMORY_CLOCK):
+        yield Row("-", "supported_mem_clock", rows=[Row("-", "value", f"{memory} MHz"), *clocks])
+
+
+def xml(devices: Sequence[Device]) -> Iterator[str | Line]:
+    node = devices[0].node
+    yield '<?xml version="1.0" ?>'
+    yield '<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">'
+    yield "<nvidia_smi_log>"
+    yield f"\t<timestamp>{time.asctime(time.gmtime(node.at))}</timestamp>"
+    yield f"\t<driver_version>{node.driver_version}</driver_version>"
+    yield f"\t<cuda_version>{node.cuda_version}</cuda_version>"
+    yield f"\t<attached_gpus>{devices[0].attached}</attached_gpus>"
+    for device in devices:
+        yield Line(f'\t<gpu id="{device.gpu.bus_id}">', (device.shows("reachable", True, device.gpu.bus_id),))
+        yield from _xml_rows(device, OUTLINE, "\t\t")
+        yield from ("\t</gpu>", "")
+    yield "</nvidia_smi_log>"
+
+
+def _xml_rows(device: Device, rows: Sequence[Row], indent: str) -> Iterator[str | Line]:
+    for row in rows:
+        value, shown = row.read(device)
+        if row.tag == "-":
+            yield from [indent + value] if row.label == "-" else []
+        elif row.value is None:
+            listed = {"processes": _process_rows, "supported_clocks": _clock_rows}.get(row.tag)
+            yield f"{indent}<{row.tag}>"
+            yield from _xml_rows(device, list(listed(device)) if listed else row.rows, indent + "\t")
+            yield f"{indent}</{row.tag}>"
+        else:
+            bare = value.removeprefix("0x") if row.tag.startswith("pci_") else value
+            yield Line(f"{indent}<{row.tag}>{html.escape(bare)}</{row.tag}>", shown)

@@ -1,0 +1,126 @@
+"""The options that change a GPU: power limit, clocks, compute mode, persistence mode and reset."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.options import Failure
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, NO_PERMISSION, OTHER_ERROR, SEE_HELP, Device
+from gpudrill.nodeshell.tool import Call, Line
+from gpudrill.schema.actions import ActionKind, NodeAction
+from gpudrill.schema.snapshot import NodeSnapshot
+
+RESET_SECONDS = 2
+_STOPPED = "Terminating early due to previous errors."
+_NO_CLOCK_PERMISSION = "The current user does not have permission to change clocks for GPU {}."
+_COMPUTE_MODES = {"0": "Default", "2": "Prohibited", "3": "Exclusive_Process"}
+_IN_USE = (
+    "{} currently being used by one or more other processes (e.g., Fabric Manager, CUDA application, graphics "
+    "application such as an X server, or a monitoring application such as another instance of nvidia-smi). "
+    "Please first kill all processes using {} and all compute applications running in the system."
+)
+
+Setter = Callable[[Call, Sequence[Device], str], Awaitable[None]]
+
+
+def _invalid(what: str, value: str) -> Failure:
+    return Failure(BAD_ARGUMENT, f"Invalid {what} value: {value}. {SEE_HELP}", "")
+
+
+def _need_admin(call: Call, devices: Sequence[Device], complaint: str) -> None:
+    """The driver asks for CAP_SYS_ADMIN, which root in an ordinary container lacks."""
+    if call.container_id:
+        raise Failure(NO_PERMISSION, complaint.format(devices[0].gpu.bus_id), _STOPPED)
+
+
+async def _send(call: Call, devices: Sequence[Device], kind: ActionKind, name: str = "", value: float = 0) -> None:
+    result = await call.act(NodeAction(kind, tuple(device.gpu.index for device in devices), name, value))
+    if result.refusal == "in_use":
+        raise _in_use(await call.refresh(), devices)
+    if result.refusal:
+        raise Failure(OTHER_ERROR, f"Unable to update GPU {devices[0].gpu.bus_id}: Unknown Error", _STOPPED)
+
+
+def _in_use(node: NodeSnapshot, devices: Sequence[Device]) -> Failure:
+    busy = [device for device in devices if board.users(node, device.gpu.index)] or devices
+    words = ("1 device is", "this device") if len(busy) == 1 else (f"{len(busy)} devices are", "these devices")
+    listed = [f"  GPU {device.gpu.bus_id}: In use by another client" for device in busy]
+    return Failure(OTHER_ERROR, "The following GPUs could not be reset:", *listed, "", _IN_USE.format(*words))
+
+
+async def _power_limit(call: Call, devices: Sequence[Device], value: str) -> None:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", value):
+        raise _invalid("power limit", value)
+    watts, model = float(value), devices[0].model
+    if not model.min_power_limit <= watts <= model.default_power_limit:
+        complaint = (
+            f"Provided power limit {watts:.2f} W is not a valid power limit which should be between "
+            f"{model.min_power_limit:.2f} W and {model.default_power_limit:.2f} W for GPU {devices[0].gpu.bus_id}"
+        )
+        raise Failure(BAD_ARGUMENT, complaint, _STOPPED)
+    _need_admin(call, devices, "Failed to set power management limit for GPU {}: Insufficient Permissions")
+    await _send(call, devices, "power_limit", value=watts)
+    for device in devices:
+        text = f"Power limit for GPU {device.gpu.bus_id} was set to {watts:.2f} W from {device.now.power_limit:.2f} W."
+        await call.print(Line(text, (device.shows("power.limit", watts, f"{watts:.2f}"),)))
+
+
+async def _lock_clocks(call: Call, devices: Sequence[Device], value: str) -> None:
+    found = re.fullmatch(r"([0-9]{1,9})(?:,([0-9]{1,9}))?", value)
+    if not found or (low := int(found[1])) > (high := int(found[2] or found[1])):
+        raise _invalid("GPU clocks", value)
+    _need_admin(call, devices, _NO_CLOCK_PERMISSION)
+    await _send(call, devices, "lock_clocks", value=high)
+    for device in devices:
+        await call.print(f'GPU clocks set to "(gpuClkMin {low}, gpuClkMax {high})" for GPU {device.gpu.bus_id}')
+
+
+async def _unlock_clocks(call: Call, devices: Sequence[Device], _value: str) -> None:
+    _need_admin(call, devices, _NO_CLOCK_PERMISSION)
+    await _send(call, devices, "unlock_clocks")
+
+
+async def _compute_mode(call: Call, devices: Sequence[Device], value: str) -> None:
+    if value.upper() in ("1", "EXCLUSIVE_THREAD"):
+        await call.print("Warning: Exclusive_Thread was deprecated! Setting Exclusive_Process instead.")
+        value = "3"
+    mode = _COMPUTE_MODES.get(value, value.title())
+    if mode not in _COMPUTE_MODES.values():
+        raise _invalid("compute mode", value)
+    _need_admin(call, devices, "Unable to set the compute mode for GPU {}: Insufficient Permissions")
+    await _send(call, devices, "compute_mode", mode)
+    for device in devices:
+        verb = "Compute mode is already set" if device.now.compute_mode == mode else "Set compute mode"
+        await call.print(f"{verb} to {mode.upper()} for GPU {device.gpu.bus_id}.")
+
+
+async def _persistence_mode(call: Call, devices: Sequence[Device], value: str) -> None:
+    wanted = {"0": False, "DISABLED": False, "1": True, "ENABLED": True}.get(value.upper())
+    if wanted is None:
+        raise _invalid("persistence mode", value)
+    _need_admin(call, devices, "Unable to set persistence mode for GPU {}: Insufficient Permissions")
+    await _send(call, devices, "persistence_mode", value=int(wanted))
+    state = "Enabled" if wanted else "Disabled"
+    how = (
+        "persistence mode via daemon" if call.node.services["nvidia-persistenced"].active else "Legacy persistence mode"
+    )
+    for device in devices:
+        change = f"Persistence mode is already {state}" if device.now.persistence_mode == wanted else f"{state} {how}"
+        await call.print(f"{change} for GPU {device.gpu.bus_id}.")
+
+
+async def _reset(call: Call, devices: Sequence[Device], _value: str) -> None:
+    _need_admin(call, devices, "Unable to reset GPU {}: Insufficient Permissions")
+    await _send(call, devices, "reset_gpu")
+    await call.sleep(RESET_SECONDS)
+    await call.print(*(f"GPU {device.gpu.bus_id} was successfully reset." for device in devices))
+
+
+SETTERS: dict[str, Setter] = {
+    "-pl": _power_limit,
+    "-lgc": _lock_clocks,
+    "-rgc": _unlock_clocks,
+    "-c": _compute_mode,
+    "-pm": _persistence_mode,
+    "-r": _reset,
+}
