@@ -33,6 +33,10 @@ class NotModelled(Exception):
     """A real flag or subcommand that the lab does not imitate. The shell says so and the command fails."""
 
 
+class BadUsage(Exception):
+    """What the real tool would reject too. The shell prints `NAME: MESSAGE` and the command ends with status 1."""
+
+
 class Call(abc.ABC):
     """One run of a tool. `node` is the snapshot taken as it began; `refresh` takes a new one."""
 

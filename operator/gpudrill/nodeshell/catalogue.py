@@ -1,0 +1,94 @@
+"""Which commands exist in a place: our tools, the built-ins of bashkit that we keep, and those that we refuse."""
+
+import re
+
+from gpudrill.nodeshell import commands, gpu, linux
+from gpudrill.nodeshell.tool import Call, NotModelled, Tool
+from gpudrill.nodeshell.tree import Entry, Tree
+from gpudrill.schema.snapshot import NodeSnapshot
+
+MISSING_NOTE = "gpudrill: `help` lists the commands that the lab models"
+
+# bashkit's own, which work on text and files and claim nothing about the machine.
+KEPT = (
+    "[", "arch", "awk", "base64", "basename", "bash", "bc", "cat", "chmod", "clear", "cmp", "column", "comm", "cp",
+    "cut", "date", "diff", "dirname", "echo", "egrep", "env", "expand", "expr", "false", "fgrep", "find", "fold",
+    "gawk", "grep", "gunzip", "gzip", "head", "hexdump", "join", "jq", "less", "ln", "md5sum", "mkdir", "mktemp",
+    "more", "mv", "nice", "nl", "nohup", "numfmt", "od", "paste", "printenv", "printf", "pwd", "readlink", "realpath",
+    "rev", "rm", "rmdir", "sed", "seq", "sh", "sha1sum", "sha256sum", "shuf", "sort", "split", "strings", "sudo",
+    "sync", "tac", "tar", "tee", "test", "timeout", "touch", "tr", "true", "uniq", "wc", "whoami", "xargs", "xxd",
+    "yes",
+)  # fmt: skip
+# On a real node, but bashkit's would describe bashkit, or the lab has nothing behind them.
+REFUSED = (
+    "apt", "apt-get", "chgrp", "chown", "crictl", "ctr", "dpkg", "ethtool", "file", "findmnt", "fuser", "getconf",
+    "git", "hostid", "ip", "last", "locale", "logname", "lsblk", "lscpu", "lsof", "man", "mkfifo", "modinfo", "nano",
+    "numactl", "openssl", "ping", "python3", "scp", "ss", "ssh", "stat", "strace", "sysctl", "truncate", "tty",
+    "ulimit", "umount", "users", "vi", "vim", "vmstat", "w", "wget", "who",
+)  # fmt: skip
+# bashkit has them and Ubuntu does not.
+ABSENT = (
+    "assert", "busybox", "csv", "dotenv", "glob", "http", "json", "log", "parallel", "retry", "rg", "semver",
+    "template", "tomlq", "tree", "verify", "yq",
+)  # fmt: skip
+SCRIPTS = {
+    "zcat": 'gunzip -c "$@"',
+    "zless": 'gunzip -c "$@"',
+    "zgrep": 'file="${@: -1}"\ncase "$file" in *.gz) gunzip -c "$file" | grep "${@:1:$#-1}";; *) grep "$@";; esac',
+}
+_KEYWORDS = (
+    "alias", "cd", "command", "exit", "export", "for", "history", "if", "read", "set", "source", "type", "unset",
+    "until", "while",
+)  # fmt: skip
+_MISSING = re.compile(rb"^(?:[\w./-]+: line \d+|bash): (.{1,200}?): command not found(?:\. .*)?$", re.MULTILINE)
+
+
+def modelled(node: NodeSnapshot, container_id: str | None) -> list[Tool]:
+    every = (*gpu.TOOLS, *linux.TOOLS, *commands.TOOLS)
+    if container_id is None:
+        return [tool for tool in every if tool.on_node]
+    container = node.container(container_id)
+    has_gpus = bool(container and container.visible_gpus)
+    return [tool for tool in every if tool.in_container and (has_gpus or not tool.needs_gpus)]
+
+
+def tools(node: NodeSnapshot, container_id: str | None) -> dict[str, Tool]:
+    """Every command that the parent answers for."""
+    found = {name: Tool(name, "", _refuse) for name in REFUSED}
+    found |= {name: _absent(name) for name in ABSENT}
+    return found | {tool.name: tool for tool in modelled(node, container_id)}
+
+
+def command_names(node: NodeSnapshot, container_id: str | None) -> list[str]:
+    return sorted({*KEPT, *SCRIPTS, *_KEYWORDS, *(tool.name for tool in modelled(node, container_id))})
+
+
+def program_files(node: NodeSnapshot, container_id: str | None) -> Tree:
+    """A file for each command, so that `which` and absolute paths work. bashkit knows these by their second line."""
+    folders = dict.fromkeys(KEPT, "/usr/bin") | {tool.name: tool.path for tool in modelled(node, container_id)}
+    scripts = {
+        f"{folder}/{name}": f'# bashkit builtin: {name}\nexec {name} "$@"' for name, folder in folders.items() if folder
+    }
+    scripts |= {f"/usr/bin/{name}": script for name, script in SCRIPTS.items()}
+    built = node.boots[0] - 90 * 86400
+    return {path: Entry("file", f"#!/bin/sh\n{script}\n".encode(), 0o755, built) for path, script in scripts.items()}
+
+
+def explain_missing(output: bytes) -> bytes:
+    """Put bash's words for an unknown command in place of bashkit's, which suggest commands of its own."""
+    note = MISSING_NOTE.encode()
+    if b"command not found" not in output or note in output:
+        return output
+    return _MISSING.sub(lambda found: b"bash: " + found[1] + b": command not found\n" + note, output)
+
+
+async def _refuse(_: Call) -> int:
+    raise NotModelled
+
+
+def _absent(name: str) -> Tool:
+    async def run(call: Call) -> int:
+        await call.error(f"bash: {name}: command not found")
+        return 127
+
+    return Tool(name, "", run)

@@ -1,0 +1,160 @@
+"""`ls` and `du`. bashkit's have a format of their own, and know neither our times nor the sizes of large files."""
+
+import math
+import posixpath
+import stat
+from collections.abc import Iterator
+
+from gpudrill.nodeshell.calls import ShellCall
+from gpudrill.nodeshell.commands.base import command
+from gpudrill.nodeshell.linux import clock
+from gpudrill.nodeshell.linux.options import Options, parse
+from gpudrill.nodeshell.linux.sizes import human
+from gpudrill.nodeshell.tool import NotModelled
+from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, resolve, under
+
+_TYPES = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK, "device": stat.S_IFCHR}
+_HALF_A_YEAR = 182.6 * 86400
+
+Item = tuple[str, str]  # a name to show, and its path
+
+
+class _Listing:
+    def __init__(self, call: ShellCall, options: Options) -> None:
+        self.options = options
+        self.now = call.node.at
+        self.columns = None if "1" in options else call.run.columns or (80 if "C" in options else None)
+        self.tree = call.tree | {"/": folder(call.node.boots[0])}
+        self.inside: dict[str, list[str]] = {}
+        for path in call.tree:
+            self.inside.setdefault(posixpath.dirname(path), []).append(path)
+
+    def contents(self, path: str) -> list[Item]:
+        items = [(posixpath.basename(child), child) for child in self.inside.get(path, ())]
+        if "a" in self.options:
+            items += [(".", path), ("..", posixpath.dirname(path))]
+        elif "A" not in self.options:
+            items = [item for item in items if not item[0].startswith(".")]
+        return self.ordered(items)
+
+    def ordered(self, items: list[Item]) -> list[Item]:
+        items = sorted(items)
+        if "t" in self.options or "S" in self.options:
+            items.sort(key=lambda item: -(self._size(item[1]) if "S" in self.options else self.tree[item[1]].modified))
+        return items[::-1] if "r" in self.options else items
+
+    def lines(self, items: list[Item], *, total: bool) -> list[str]:
+        if "l" not in self.options:
+            names = [name + self._mark(path) for name, path in items]
+            return _in_columns(names, self.columns) if self.columns else names
+        rows = [self._row(name, path) for name, path in items]
+        links, size = (max((len(row[column]) for row in rows), default=0) for column in (1, 2))
+        used = sum(_blocks(path, self.tree[path]) for _, path in items)
+        heading = [f"total {human(used) if 'h' in self.options else used // 1024}"] if total else []
+        return heading + [f"{row[0]} {row[1]:>{links}} root root {row[2]:>{size}} {row[3]}" for row in rows]
+
+    def _row(self, name: str, path: str) -> tuple[str, str, str, str]:
+        entry = self.tree[path]
+        links = 2 + sum(self.tree[child].kind == "directory" for child in self.inside.get(path, ()))
+        size = human(self._size(path)) if "h" in self.options else str(self._size(path))
+        recent = abs(self.now - entry.modified) < _HALF_A_YEAR
+        when = clock.strftime("%b %e %H:%M" if recent else "%b %e  %Y", entry.modified)
+        name += f" -> {entry.data.decode(errors='replace')}" if entry.kind == "symlink" else self._mark(path)
+        mode = stat.filemode(_TYPES[entry.kind] | entry.mode)
+        size = entry.data.decode() if entry.kind == "device" else size
+        return mode, str(links if entry.kind == "directory" else 1), size, f"{when} {name}"
+
+    def _size(self, path: str) -> int:
+        entry = self.tree[path]
+        if under(path, "/sys") and not under(path, "/sys/fs/cgroup") and entry.kind == "file":
+            return 4096
+        return 0 if _is_virtual(path) else entry.size
+
+    def _mark(self, path: str) -> str:
+        entry = self.tree[path]
+        mark = {"directory": "/", "symlink": "@"}.get(entry.kind, "*" if entry.mode & 0o111 else "")
+        return mark if "F" in self.options else ""
+
+
+async def ls(call: ShellCall) -> int:
+    args = [word for word in call.args if not word.startswith("--color")]
+    options = parse(args, *"lAt1SCF", "a all", "h human-readable", "r reverse", "d directory", "R recursive")
+    listing, status = _Listing(call, options), 0
+    files: list[Item] = []
+    folders: list[Item] = []
+    for name in options.rest or ["."]:
+        parent, last = posixpath.split(absolute(call.cwd, name))
+        path = absolute(resolve(listing.tree, parent), last)
+        if name.endswith("/") or not ("l" in options or "d" in options):
+            path = target if (target := resolve(listing.tree, path)) in listing.tree else path
+        if path not in listing.tree:
+            await call.error(f"ls: cannot access '{name}': No such file or directory")
+            status = 2
+        else:
+            (folders if listing.tree[path].kind == "directory" and "d" not in options else files).append((name, path))
+    lines = listing.lines(listing.ordered(files), total=False)
+    waiting = listing.ordered(folders)
+    while waiting:
+        name, path = waiting.pop(0)
+        items = listing.contents(path)
+        lines += [""] * bool(lines) + [f"{name}:"] * (len(options.rest) > 1 or "R" in options)
+        lines += listing.lines(items, total=True)
+        below = [item for item in items if item[0] not in (".", "..") and listing.tree[item[1]].kind == "directory"]
+        waiting[:0] = [(posixpath.join(name, child), place) for child, place in below if "R" in options]
+    await call.print(*lines)
+    return status
+
+
+def _in_columns(names: list[str], width: int) -> list[str]:
+    for height in range(max(sum(map(len, names)) // width, 1), len(names) + 1):
+        columns = [names[start : start + height] for start in range(0, len(names), height)]
+        widths = [max(map(len, column)) + 2 for column in columns]
+        if sum(widths) - 2 < width:
+            cells = [[name.ljust(size) for name in column] for column, size in zip(columns, widths, strict=True)]
+            return ["".join(column[row] for column in cells if row < len(column)).rstrip() for row in range(height)]
+    return names
+
+
+def _is_virtual(path: str) -> bool:
+    return under(path, "/proc") or under(path, "/sys")
+
+
+def _blocks(path: str, entry: Entry) -> int:
+    return 0 if _is_virtual(path) or entry.kind in ("symlink", "device") else math.ceil(entry.size / 4096) * 4096
+
+
+async def du(call: ShellCall) -> int:
+    options = parse(call.args, "s summarize", "h human-readable", "a all", "d max-depth=", "k", "m")
+    tree, status = call.tree, 0
+    for name in options.rest or ["."]:
+        top = call.locate(name)
+        if top not in tree and top != "/":
+            await call.error(f"du: cannot access '{name}': No such file or directory")
+            status = 1
+            continue
+        # The lab lists only part of what fills a disk or a volume, so any other total would disagree with df.
+        written = call.shell.visit.written.entries
+        if top not in written and top not in ("/root", "/tmp", "/dev/shm") and (top == "/" or tree[top].kind != "file"):
+            raise NotModelled(f"the size of {name}")
+        depth = 0 if "s" in options else options.number("d", math.inf)
+        for path, size in _usage(tree, top):
+            inner = path.removeprefix(top)
+            if not inner or (inner.count("/") <= depth and ("a" in options or tree[path].kind == "directory")):
+                amount = human(size) if "h" in options else math.ceil(size / (2**20 if "m" in options else 2**10))
+                await call.print(f"{amount}\t{name.rstrip('/') + inner if inner else name}")
+    return status
+
+
+def _usage(tree: Tree, top: str) -> Iterator[tuple[str, int]]:
+    """Each path's total, with a folder after its contents."""
+    totals: dict[str, int] = {}
+    for path in sorted((path for path in tree if under(path, top)), reverse=True):
+        size = totals.get(path, 0) + _blocks(path, tree[path])
+        totals[posixpath.dirname(path)] = totals.get(posixpath.dirname(path), 0) + size
+        yield path, size
+
+
+TOOLS = (
+    command("ls", "[-l -a -A -h -t -S -r -d -R -F -1] [PATH...]", ls),
+    command("du", "[-s -h -a -m] [-d DEPTH] [PATH...], of files and of your own folders", du),
+)

@@ -1,0 +1,146 @@
+"""`df`, and the commands that fill a disk: `fallocate` and `dd`. The bytes are counted and not stored."""
+
+import math
+import posixpath
+import re
+
+from gpudrill.nodeshell.calls import ShellCall
+from gpudrill.nodeshell.commands.base import command
+from gpudrill.nodeshell.linux import mounts
+from gpudrill.nodeshell.linux.mounts import Filesystem
+from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.linux.sizes import human, parse_size
+from gpudrill.nodeshell.tool import NotModelled
+from gpudrill.nodeshell.tree import hollow
+
+WRITE_RATE = 2.1e9
+_LONGEST_WRITE_SECONDS = 5.0  # slow things are shortened
+
+
+def _used(call: ShellCall, filesystem: Filesystem, every: list[Filesystem]) -> int:
+    if filesystem.kind != "tmpfs":
+        return filesystem.used
+    written = call.shell.visit.written.entries.items()
+    files = [entry for path, entry in written if entry.kind == "file" and mounts.holding(every, path) is filesystem]
+    return filesystem.used + sum(math.ceil(entry.size / 4096) * 4096 for entry in files)
+
+
+async def df(call: ShellCall) -> int:
+    spec = ("h human-readable", "T print-type", "t type=", "x exclude-type=", "l local", "k", "m")
+    options = parse(call.args, *spec)
+    every = mounts.filesystems(call.node, call.container_id)
+    missing = [name for name in options.rest if call.locate(name) not in (*call.tree, "/")]
+    await call.error(*(f"df: {name}: No such file or directory" for name in missing))
+    named = [mounts.holding(every, call.locate(name)) for name in options.rest if name not in missing]
+    chosen = [
+        found
+        for found in (named if options.rest else [found for found in every if found.size])
+        if found.kind not in options.all("x")
+        and found.kind in (options.all("t") or [found.kind])
+        and not ("l" in options and found.kind == "nfs4")
+    ]
+    if not chosen:
+        await call.error(*([] if missing else ["df: no file systems processed"]))
+        return 1
+    unit = 2**20 if "m" in options else 2**10
+    titles = (
+        ("Size", "Used", "Avail")
+        if "h" in options
+        else (f"1{'M' if 'm' in options else 'K'}-blocks", "Used", "Available")
+    )
+    rows: list[tuple[str, ...]] = [("Filesystem", "Type", *titles, "Use%", "Mounted on")]
+    for found in chosen:
+        used = _used(call, found, every)
+        amounts = (found.size, used, max(found.size - used, 0))
+        cells = [human(amount) if "h" in options else str(math.ceil(amount / unit)) for amount in amounts]
+        share = f"{math.ceil(100 * used / found.size)}%" if found.size else "-"
+        rows.append((found.source, found.kind, *cells, share, found.path))
+    widths = [max(least, *(len(row[column]) for row in rows)) for column, least in enumerate((14, 4, 5, 5, 5, 4))]
+    for row in rows:
+        left = [row[column].ljust(widths[column]) for column in ((0, 1) if "T" in options else (0,))]
+        await call.print(" ".join([*left, *(row[column].rjust(widths[column]) for column in range(2, 6)), row[6]]))
+    return int(bool(missing))
+
+
+def _room(call: ShellCall, name: str) -> int | str:
+    """How large a file may become, or why it cannot be written."""
+    path, tree = call.locate(name), call.tree
+    every = mounts.filesystems(call.node, call.container_id)
+    filesystem = mounts.holding(every, path)
+    if posixpath.dirname(path) not in (*tree, "/"):
+        return "No such file or directory"
+    if path == "/" or (path in tree and tree[path].kind == "directory"):
+        return "Is a directory"
+    if filesystem.options.startswith("ro") or not filesystem.size:
+        return "Read-only file system"
+    if (
+        call.container is None
+        or filesystem.kind == "nfs4"
+        or (path in tree and path not in call.shell.visit.written.entries)
+    ):
+        raise NotModelled("writing anywhere but to a container's own disk")
+    return max(filesystem.size - _used(call, filesystem, every), 0) + (tree[path].size if path in tree else 0)
+
+
+async def fallocate(call: ShellCall) -> int:
+    options = parse(call.args, "l length=")
+    size = parse_size(options.get("l") or "")
+    if not options.rest or not size:
+        problem = "invalid length value specified" if "l" in options else "no length argument specified"
+        await call.error(f"fallocate: {problem if options.rest else 'no filename specified'}")
+        return 1
+    name = options.rest[0]
+    room = _room(call, name)
+    if isinstance(room, str) or size > room:
+        problem = (
+            f"cannot open {name}: {room}" if isinstance(room, str) else "fallocate failed: No space left on device"
+        )
+        await call.error(f"fallocate: {problem}")
+        return 1
+    if (old := call.tree.get(call.locate(name))) is None or old.size < size:
+        await call.write_file(name, hollow(size))
+    return 0
+
+
+async def dd(call: ShellCall) -> int:
+    operands = {key: value for key, _, value in (word.partition("=") for word in call.args)}
+    if unknown := operands.keys() - {"if", "of", "bs", "count", "status", "conv", "oflag"}:
+        raise NotModelled(min(unknown))
+    if operands.get("if") not in ("/dev/zero", "/dev/urandom") or re.match(r"$|/dev/(?!shm/)", operands.get("of", "")):
+        raise NotModelled("anything but copying /dev/zero or /dev/urandom to a file")
+    block, count = parse_size(operands.get("bs", "512")), parse_size(operands.get("count", "1E"))
+    if not block or count is None:
+        await call.error(f"dd: invalid number: '{operands['count' if block else 'bs']}'")
+        return 1
+    room = _room(call, name := operands["of"])
+    if isinstance(room, str):
+        await call.error(f"dd: failed to open '{name}': {room}")
+        return 1
+    size = min(block * count, room)
+    seconds = size / WRITE_RATE + 0.000183
+    await call.sleep(min(seconds, _LONGEST_WRITE_SECONDS))
+    await call.write_file(name, hollow(size))
+    full = size < block * count
+    await call.error(*([f"dd: error writing '{name}': No space left on device"] if full else []))
+    if operands.get("status") != "none":
+        amounts = [_scaled(size, 1000, "B")] * (size >= 1000) + [_scaled(size, 1024, "iB")] * (size >= 1024)
+        copied = f"{size} bytes" + (f" ({', '.join(amounts)})" if amounts else "")
+        await call.error(
+            f"{size // block + full}+0 records in",
+            f"{size // block}+0 records out",
+            f"{copied} copied, {seconds:g} s, {_scaled(size / seconds, 1000, 'B')}/s",
+        )
+    return int(full)
+
+
+def _scaled(amount: float, base: int, unit: str) -> str:
+    power = min(max(int(math.log(max(amount, 1), base) + 1e-9), 1), 4)
+    value = amount / base**power
+    return f"{value:.{int(value < 9.95)}f} {('kMGT' if base == 1000 else 'KMGT')[power - 1]}{unit}"
+
+
+TOOLS = (
+    command("df", "[-h -T -m -l] [-t TYPE] [-x TYPE] [PATH...]", df),
+    command("fallocate", "-l SIZE FILE, in a container", fallocate),
+    command("dd", "if=/dev/zero of=FILE [bs=SIZE] [count=N], in a container", dd),
+)

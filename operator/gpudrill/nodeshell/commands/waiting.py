@@ -1,0 +1,73 @@
+"""`sleep`, and the commands that redraw the screen: `watch` and `top`."""
+
+import asyncio
+import re
+import shlex
+
+from gpudrill.nodeshell.calls import ShellCall
+from gpudrill.nodeshell.commands.base import command
+from gpudrill.nodeshell.editor import CLEAR_SCREEN
+from gpudrill.nodeshell.linux import clock, environment, top
+from gpudrill.nodeshell.linux.options import parse
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_FOR_EVER = 1e9
+_SHORTEST_INTERVAL = 0.1
+
+
+async def sleep(call: ShellCall) -> int:
+    seconds = 0.0
+    for word in call.args or [""]:
+        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|inf(?:inity)?)([smhd]?)", word)
+        if not found:
+            problem = f"invalid time interval '{word}'" if call.args else "missing operand"
+            await call.error(f"sleep: {problem}", "Try 'sleep --help' for more information.")
+            return 1
+        seconds += float(found[1]) * _UNITS[found[2]]
+    await call.sleep(min(seconds, _FOR_EVER))
+    return 0
+
+
+async def watch(call: ShellCall) -> int:
+    spec = ("n interval=", "t no-title", "d differences", "c color", "x exec", "e errexit", "p precise")
+    options = parse(call.args, *spec, stop_at_operand=True)
+    if not options.rest:
+        await call.error("", "Usage:", " watch [options] command")
+        return 1
+    interval = max(options.number("n", 2), _SHORTEST_INTERVAL)
+    line = shlex.join(options.rest) if "x" in options else " ".join(options.rest)
+    async with call.subshell() as run_line:
+        while True:
+            node = await call.refresh()
+            await call.write(1, CLEAR_SCREEN.encode() if call.run.wait_for_key else b"")
+            if "t" not in options:
+                right = f"{environment.hostname(node, call.container_id)}: {clock.ctime(node.at)}"
+                room = max((call.run.columns or 80) - len(right) - 1, 12)
+                await call.print(f"{f'Every {interval:.1f}s: {line}':<{room}.{room}} {right}", "")
+            if await run_line(line) and "e" in options:
+                return 8
+            await call.sleep(interval)
+
+
+async def show_top(call: ShellCall) -> int:
+    options = parse(call.args, *top.OPTIONS)
+    if "b" in options:
+        return await top.report(call, options)
+    if not call.run.wait_for_key:
+        await call.error("top: failed tty get")
+        return 1
+    quitting = asyncio.ensure_future(call.run.wait_for_key("q"))
+    showing = asyncio.ensure_future(top.report(call, options, CLEAR_SCREEN, call.run.rows))
+    try:
+        await asyncio.wait([quitting, showing], return_when=asyncio.FIRST_COMPLETED)
+        return showing.result() if showing.done() else 0
+    finally:
+        quitting.cancel()
+        showing.cancel()
+
+
+TOOLS = (
+    command("sleep", "NUMBER[smhd]", sleep),
+    command("watch", "[-n SECONDS] [-t] [-e] [-x] COMMAND, until Ctrl-C; -d and -c change nothing", watch),
+    command("top", "[-b] [-n COUNT] [-d SECONDS] [-c] [-p PID] [-o %CPU|%MEM|RES|PID]; q quits", show_top),
+)

@@ -1,0 +1,75 @@
+"""`dmesg`, as util-linux 2.39 prints it."""
+
+import math
+
+from gpudrill.nodeshell.linux import clock, logs
+from gpudrill.nodeshell.linux.options import Options, parse
+from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotModelled, Tool
+from gpudrill.schema.snapshot import LogLine, NodeSnapshot
+
+LEVELS = ("emerg", "alert", "crit", "err", "warn", "notice", "info", "debug")
+_OPTIONS = (
+    *("T ctime", "t notime", "l level=", "x decode", "k kernel", "w follow", "W follow-new", "P nopager"),
+    *("since=", "until=", "time-format="),
+)
+_LAYOUTS = {"ctime": "[%a %b %e %H:%M:%S %Y] ", "iso": "%Y-%m-%dT%H:%M:%S,%f+00:00 ", "notime": ""}
+
+
+async def dmesg(call: Call) -> int:
+    if call.container_id:
+        raise BadUsage("read kernel buffer failed: Operation not permitted")
+    options = parse([word for word in call.args if word not in ("-L", "--color=never")], *_OPTIONS).without_operands()
+    style = options.get("time-format") or ("notime" if "t" in options else "ctime" if "T" in options else None)
+    if style and style not in _LAYOUTS:
+        raise NotModelled(f"--time-format {style}")
+    levels = _levels(options)
+    since, until = _time(call, options, "since", -math.inf), _time(call, options, "until", math.inf)
+
+    def lines(*entries: LogLine) -> list[Line]:
+        return [
+            _line(call.node, entry, style, decode="x" in options)
+            for entry in entries
+            if entry.unit == "kernel"
+            and entry.priority in levels
+            and max(since, call.node.booted_at) <= entry.at <= until
+        ]
+
+    if "W" not in options:
+        await call.print(*lines(*call.node.journal))
+    if "w" in options or "W" in options:
+        async for entry in logs.follow(call):
+            await call.print(*lines(entry))
+    return 0
+
+
+def _line(node: NodeSnapshot, entry: LogLine, style: str | None, *, decode: bool) -> Line:
+    stamp = clock.strftime(_LAYOUTS[style], entry.at) if style else f"[{entry.at - node.booted_at:12.6f}] "
+    return logs.tagged(node, entry, (f"kern  :{LEVELS[entry.priority]:<6}: " if decode else "") + stamp)
+
+
+def _levels(options: Options) -> set[int]:
+    found: set[int] = set()
+    for word in ",".join(options.all("l") or LEVELS).split(","):
+        if word.strip("+") not in LEVELS:
+            raise BadUsage(f"unknown level '{word}'")
+        level = LEVELS.index(word.strip("+"))
+        found.update(range(0 if word.endswith("+") else level, len(LEVELS) if word.startswith("+") else level + 1))
+    return found
+
+
+def _time(call: Call, options: Options, name: str, default: float) -> float:
+    text = options.get(name)
+    at = default if text is None else clock.parse_time(text, call.node.at)
+    if at is None:
+        raise BadUsage(f'invalid time value "{text}"')
+    return at
+
+
+TOOLS = (
+    Tool(
+        "dmesg",
+        "[-T -t -x -k -w -W] [-l LEVELS] [--since TIME] [--until TIME] [--time-format iso|ctime]",
+        dmesg,
+        in_container=True,
+    ),
+)

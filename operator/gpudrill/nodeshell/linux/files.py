@@ -1,0 +1,156 @@
+"""The files that a snapshot gives a node or a container."""
+
+import posixpath
+from collections.abc import Sequence
+
+from gpudrill.nodeshell import gpu
+from gpudrill.nodeshell.linux import environment, logs, mounts, processes, system
+from gpudrill.nodeshell.tool import Line, Shown
+from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, hollow, text_file, under
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.snapshot import ContainerSnapshot, NfsMount, NodeSnapshot
+from gpudrill.telemetry.containers import CFS_PERIOD_MICROSECONDS
+
+Texts = dict[str, Sequence[str | Line]]
+
+_RSYSLOG_TIME = "%Y-%m-%dT%H:%M:%S.%f+00:00"
+_FOLDERS = ("/home", "/mnt", "/opt", "/run", "/usr/local/bin", "/usr/sbin", "/var/log", "/sys/fs/cgroup")
+_DEVICES = {"null": "1, 3", "zero": "1, 5", "random": "1, 8", "urandom": "1, 9"}
+_OS_RELEASE = (
+    'PRETTY_NAME="Ubuntu 24.04.3 LTS"',
+    'NAME="Ubuntu"',
+    'VERSION_ID="24.04"',
+    'VERSION="24.04.3 LTS (Noble Numbat)"',
+    "VERSION_CODENAME=noble",
+    "ID=ubuntu",
+    "ID_LIKE=debian",
+    'HOME_URL="https://www.ubuntu.com/"',
+    'SUPPORT_URL="https://help.ubuntu.com/"',
+    'BUG_REPORT_URL="https://bugs.launchpad.net/ubuntu/"',
+    'PRIVACY_POLICY_URL="https://www.ubuntu.com/legal/terms-and-policies/privacy-policy"',
+    "UBUNTU_CODENAME=noble",
+    "LOGO=ubuntu-logo",
+)
+
+
+def provided(node: NodeSnapshot, container_id: str | None) -> Tree:
+    container = node.container(container_id) if container_id else None
+    tree = _skeleton(node, container) | _process_files(node, container_id)
+    texts = _kernel_files(node, container_id)
+    if container is None:
+        texts |= gpu.files(node)
+        for found in node.containers:
+            texts |= _cgroup_files("/sys/fs/cgroup" + found.cgroup, found)
+        for name, entries in (("syslog", node.journal), ("kern.log", [e for e in node.journal if e.unit == "kernel"])):
+            lines = [logs.syslog_line(node, entry, _RSYSLOG_TIME) for entry in entries]
+            tree[f"/var/log/{name}"] = text_file(name, lines, entries[-1].at if entries else node.booted_at)
+        for mount in node.nfs:
+            tree |= _shared_files(node, mount, mount.mountpoint)
+    else:
+        texts |= _cgroup_files("/sys/fs/cgroup", container)
+        tree |= _volumes(node, container)
+    return tree | {path: text_file(path, lines, node.at) for path, lines in texts.items()}
+
+
+def _skeleton(node: NodeSnapshot, container: ContainerSnapshot | None) -> Tree:
+    at = container.started_at if container else node.booted_at
+    tree = {path: folder(at) for path in _FOLDERS} | {"/root": folder(at, 0o700)}
+    tree |= {path: folder(at, 0o1777) for path in ("/tmp", "/var/tmp", "/dev/shm")}
+    tree |= {f"/{name}": Entry("symlink", f"usr/{name}".encode(), 0o777, at) for name in ("bin", "sbin")}
+    indices = container.visible_gpus if container else range(len(node.gpus))
+    devices = _DEVICES | {f"nvidia{index}": f"195, {index}" for index in indices}
+    devices |= {"nvidiactl": "195, 255", "nvidia-uvm": "508, 0"} if indices else {}
+    tree |= {f"/dev/{name}": Entry("device", numbers.encode(), 0o666, at) for name, numbers in devices.items()}
+    name = container.spec.pod if container else node.name
+    texts: Texts = {"/etc/hostname": [name]}
+    if not container or not any(other in container.spec.image for other in ("alpine", "busybox", "debian")):
+        texts["/etc/os-release"] = _OS_RELEASE
+    return tree | {path: text_file(path, lines, at) for path, lines in texts.items()}
+
+
+def _kernel_files(node: NodeSnapshot, container_id: str | None) -> Texts:
+    memory, seen = system.Memory.of(node), processes.visible(node, None)
+    sizes = {"MemTotal": memory.total, "MemFree": memory.free, "MemAvailable": memory.available, "Buffers": 0}
+    sizes |= {"Cached": memory.cache, "SwapCached": 0, "SwapTotal": 0, "SwapFree": 0, "Shmem": memory.shared}
+    loads = " ".join(f"{load:.2f}" for load in system.load_averages(node))
+    running = sum(found.process.state == "R" for found in seen) + 1
+    compiler = "x86_64-linux-gnu-gcc-13 (Ubuntu 13.3.0-6ubuntu2~24.04) 13.3.0, GNU ld (GNU Binutils for Ubuntu) 2.42"
+    every = mounts.filesystems(node, container_id)
+    return {
+        "/proc/meminfo": [f"{name + ':':<16}{size:8} kB" for name, size in sizes.items()],
+        "/proc/loadavg": [f"{loads} {running}/{len(seen) + 2} {seen[-1].pid}"],
+        "/proc/uptime": [f"{node.at - node.booted_at:.2f} {node.cpu_seconds.get('idle', 0):.2f}"],
+        "/proc/version": [
+            f"Linux version {node.kernel_version} (buildd@lcy02-amd64-049) ({compiler}) {system.KERNEL_BUILD}"
+        ],
+        "/proc/mounts": [f"{found.source} {found.path} {found.kind} {found.options} 0 0" for found in every],
+        "/proc/sys/kernel/hostname": [environment.hostname(node, container_id)],
+    }
+
+
+def _process_files(node: NodeSnapshot, container_id: str | None) -> Tree:
+    groups = {found.spec.id: "/" if found.spec.id == container_id else found.cgroup for found in node.containers}
+    tree = {}
+    for seen in processes.visible(node, container_id):
+        process = seen.process
+        service = process.service or "containerd" * (process.name == "containerd-shim")
+        outside = (
+            f"/system.slice/{service}.service" if service else "/init.scope" if process.pid == 1 else "/user.slice"
+        )
+        contents = {
+            "cgroup": f"0::{'/' if seen.is_kernel_thread else groups.get(process.container, outside)}\n",
+            "cmdline": "" if seen.is_kernel_thread else process.command.replace(" ", "\0") + "\0",
+            "comm": process.name + "\n",
+        }
+        for name, text in contents.items():
+            tree[f"/proc/{seen.pid}/{name}"] = Entry("file", text.encode(errors="replace"), modified=process.started_at)
+    return tree
+
+
+def _cgroup_files(top: str, container: ContainerSnapshot) -> Texts:
+    spec, used = container.spec, int(container.cpu_seconds * 1e6)
+    throttled = container.cfs_throttled_periods
+    share = Fact(spec.workload, "cpu.throttled", round(throttled / max(container.cfs_periods, 1), 4))
+    quota = str(round(spec.cpu_limit * CFS_PERIOD_MICROSECONDS)) if spec.cpu_limit else "max"
+    limit = (Shown(Fact(spec.workload, "cpu.limit", float(spec.cpu_limit)), quota),) if spec.cpu_limit else ()
+    return {
+        f"{top}/cpu.stat": [
+            *(f"usage_usec {used}", f"user_usec {used - used // 10}", f"system_usec {used // 10}"),
+            "core_sched.force_idle_usec 0",
+            f"nr_periods {container.cfs_periods}",
+            Line(f"nr_throttled {throttled}", (Shown(share, str(throttled)),)),
+            f"throttled_usec {int(container.cfs_throttled_seconds * 1e6)}",
+            *("nr_bursts 0", "burst_usec 0"),
+        ],
+        f"{top}/cpu.max": [Line(f"{quota} {CFS_PERIOD_MICROSECONDS}", limit)],
+        f"{top}/memory.max": [str(int(spec.memory_limit) // 4096 * 4096) if spec.memory_limit else "max"],
+        f"{top}/memory.current": [str(container.memory_bytes // 4096 * 4096)],
+    }
+
+
+def _shared_files(node: NodeSnapshot, mount: NfsMount, top: str) -> Tree:
+    tree = {top: folder(node.boots[0])}
+    for name, size, at in sorted(mount.files, key=lambda found: found[2]):
+        path = absolute(top, name.lstrip("/"))
+        tree[path] = Entry("file", hollow(size), modified=at)
+        while under(path := posixpath.dirname(path), top) and path != "/":
+            tree[path] = folder(at)
+    return tree
+
+
+def _volumes(node: NodeSnapshot, container: ContainerSnapshot) -> Tree:
+    tree: Tree = {}
+    for mount in sorted(container.spec.mounts, key=lambda mount: len(mount.path)):
+        top = absolute("/", mount.path)
+        if top == "/":
+            continue
+        tree[top] = folder(container.started_at)
+        for name, text in mount.files.items():
+            tree[absolute(top, name)] = Entry("file", text.encode(errors="replace"), modified=container.started_at)
+        for shared in (shared for shared in node.nfs if mount.kind == "nfs" and shared.volume == mount.source):
+            tree |= _shared_files(node, shared, top)
+        if mount.kind == "host":
+            source = mount.source.rstrip("/")
+            outside = provided(node, None).items()
+            tree |= {top + path.removeprefix(source): entry for path, entry in outside if under(path, source)}
+    return tree

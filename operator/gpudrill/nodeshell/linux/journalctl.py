@@ -1,0 +1,164 @@
+"""`journalctl`, as systemd 255 prints it."""
+
+import bisect
+import fnmatch
+import hashlib
+import math
+import re
+from collections.abc import Sequence
+
+from gpudrill.nodeshell.linux import clock, logs
+from gpudrill.nodeshell.linux.options import Options, parse, pattern
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Tool
+from gpudrill.schema.snapshot import LogLine, NodeSnapshot
+
+PRIORITIES = ("emerg", "alert", "crit", "err", "warning", "notice", "info", "debug")
+_OPTIONS = (
+    *("k dmesg", "u unit=", "b", "boot=", "n lines=", "p priority=", "S since=", "U until=", "g grep=", "f follow"),
+    *("o output=", "r reverse", "t identifier=", "list-boots"),
+    *("no-pager", "e pager-end", "x catalog", "q quiet", "l full", "utc"),
+)
+_LAYOUTS = {"short": "%b %d %H:%M:%S", "short-precise": "%b %d %H:%M:%S.%f", "short-iso": "%Y-%m-%dT%H:%M:%S+00:00"}
+
+
+class _Refused(Exception):
+    """journalctl's messages do not begin with its name."""
+
+
+class _Filter:
+    def __init__(self, node: NodeSnapshot, options: Options) -> None:
+        self.options = options
+        self.since, self.until = _time(node, options.get("S"), -math.inf), _time(node, options.get("U"), math.inf)
+        self.boot = _boot(node, options)
+        self.priorities = _priorities(options.get("p") or "debug")
+        units = [unit.removesuffix(".service") for unit in options.all("u")]
+        self.units = units + [name for unit in units for name in fnmatch.filter(node.services, unit[:100])]
+        text = options.get("g")
+        self.pattern = None if text is None else pattern(text, ignore_case=text == text.lower())
+
+    async def passes(self, node: NodeSnapshot, entry: LogLine) -> bool:
+        return (
+            self.since <= entry.at <= self.until
+            and entry.priority in self.priorities
+            and self.boot in (None, _boot_of(node, entry))
+            and ("k" not in self.options or entry.unit == "kernel")
+            and entry.unit in (self.options.all("t") or [entry.unit])
+            and (not self.units or any(logs.about_unit(entry, unit) for unit in self.units))
+            and (self.pattern is None or await logs.matching(self.pattern, entry.text))
+        )
+
+
+async def journalctl(call: Call) -> int:
+    options = parse(_with_optional_values(call.args), *_OPTIONS).without_operands()
+    style = options.get("o") or "short"
+    if style not in (*_LAYOUTS, "cat"):
+        raise NotModelled(f"-o {style}")
+    if "list-boots" in options:
+        await call.print(*_list_boots(call.node))
+        return 0
+    try:
+        wanted = _Filter(call.node, options)
+        count = _count(options)
+    except _Refused as refusal:
+        await call.error(str(refusal))
+        return 1
+    entries = [entry for entry in call.node.journal if await wanted.passes(call.node, entry)]
+    entries = entries[max(len(entries) - count, 0) :]
+    await call.print(*_lines(call.node, entries[::-1] if "r" in options else entries, style))
+    if "f" in options:
+        async for entry in logs.follow(call):
+            if await wanted.passes(call.node, entry):
+                await call.print(*_lines(call.node, [entry], style))
+    if not entries and "q" not in options and style != "cat":
+        await call.print("-- No entries --")
+    return int(not entries and "g" in options)
+
+
+def _with_optional_values(args: Sequence[str]) -> list[str]:
+    """`-b` and `-n` may have a value or not, which getopt cannot express."""
+    found, waiting = [], list(args)
+    while waiting:
+        word = waiting.pop(0)
+        if boot := re.fullmatch(r"--boot|(-[kfrexq]*)b([+-]?\d+)?", word):
+            follows = not boot[2] and waiting and re.fullmatch(r"[+-]?\d+|[0-9a-f]{32}|all", waiting[0])
+            found += [boot[1]] if boot[1] and boot[1] != "-" else []
+            found.append(f"--boot={waiting.pop(0) if follows else boot[2] or 0}")
+        elif word in ("-n", "--lines") and (not waiting or waiting[0].startswith("-")):
+            found.append("-n10")
+        else:
+            found.append(word)
+    return found
+
+
+def _lines(node: NodeSnapshot, entries: list[LogLine], style: str) -> list[Line]:
+    if style == "cat":
+        return [logs.tagged(node, entry, "") for entry in entries]
+    lines = []
+    for before, entry in zip(entries[:1] + entries, entries, strict=False):
+        if _boot_of(node, before) != _boot_of(node, entry):
+            lines.append(Line(f"-- Boot {_boot_id(node, _boot_of(node, entry))} --"))
+        lines.append(logs.syslog_line(node, entry, _LAYOUTS[style]))
+    return lines
+
+
+def _boot_of(node: NodeSnapshot, entry: LogLine) -> int:
+    return max(bisect.bisect_right(node.boots, entry.at) - 1, 0)
+
+
+def _boot_id(node: NodeSnapshot, boot: int) -> str:
+    digits = hashlib.sha256(f"{node.name} {node.boots[boot]}".encode()).hexdigest()
+    return f"{digits[:12]}4{digits[13:16]}9{digits[17:32]}"  # a version 4 UUID
+
+
+def _boot(node: NodeSnapshot, options: Options) -> int | None:
+    text = options.get("boot") or ("0" if "k" in options or "b" in options else "all")
+    if text == "all":
+        return None
+    for boot in range(len(node.boots)):
+        if text in (_boot_id(node, boot), str(boot + 1), f"+{boot + 1}", str(boot + 1 - len(node.boots))):
+            return boot
+    if text == "-0":
+        return len(node.boots) - 1
+    raise _Refused(f"No journal boot entry found from the specified boot offset ({text}).")
+
+
+def _list_boots(node: NodeSnapshot) -> list[str]:
+    lines = [f"IDX {'BOOT ID':<32} {'FIRST ENTRY':<27} LAST ENTRY"]
+    for boot, began in enumerate(node.boots):
+        last = max((entry.at for entry in node.journal if _boot_of(node, entry) == boot), default=began)
+        times = " ".join(clock.strftime("%a %Y-%m-%d %H:%M:%S UTC", at) for at in (began, last))
+        lines.append(f"{boot + 1 - len(node.boots):3} {_boot_id(node, boot)} {times}")
+    return lines
+
+
+def _time(node: NodeSnapshot, text: str | None, default: float) -> float:
+    at = default if text is None else clock.parse_time(text, node.at)
+    if at is None:
+        raise _Refused(f"Failed to parse timestamp: {text}")
+    return at
+
+
+def _priorities(text: str) -> range:
+    levels = []
+    for word in text.split(".."):
+        if word not in PRIORITIES and not re.fullmatch("[0-7]", word):
+            raise _Refused(f"Unknown log level {word}")
+        levels.append(PRIORITIES.index(word) if word in PRIORITIES else int(word))
+    return range(min(levels) if levels[1:] else 0, max(levels) + 1)
+
+
+def _count(options: Options) -> int:
+    text = options.get("n") or ("10" if "f" in options and "S" not in options else "1000" if "e" in options else "all")
+    if not re.fullmatch("all|[0-9]{1,9}", text):
+        raise _Refused(f"Failed to parse --lines='{text}'")
+    return 10**9 if text == "all" else int(text)
+
+
+TOOLS = (
+    Tool(
+        "journalctl",
+        "[-k -f -r -e] [-u UNIT] [-b [OFFSET]] [-n LINES] [-p PRIORITY] [--since TIME] [--until TIME] [-g PATTERN] "
+        "[-o short|short-iso|short-precise|cat] [--list-boots] [--no-pager]",
+        journalctl,
+    ),
+)

@@ -1,0 +1,54 @@
+"""The node's journal, with the facts in its lines, for whichever tool or file shows them."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+
+from gpudrill.nodeshell.linux import clock
+from gpudrill.nodeshell.tool import Call, Line, Shown
+from gpudrill.schema.facts import Fact, gpu_subject
+from gpudrill.schema.snapshot import LogLine, NodeSnapshot
+
+_FOLLOW_SECONDS = 0.5
+_SLOT = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\b")
+_XID = re.compile(r"NVRM: Xid \([^)]*\): (\d+),")
+_FALLEN = "fallen off the bus"
+
+
+def tagged(node: NodeSnapshot, entry: LogLine, prefix: str) -> Line:
+    text = prefix + entry.text
+    slot = _SLOT.search(entry.text) if entry.unit == "kernel" and entry.text.startswith("NVRM") else None
+    gpu = next((gpu for gpu in node.gpus if gpu.pci_address.startswith(slot[0])), None) if slot else None
+    if gpu is None:
+        return Line(text)
+    subject, shown = gpu_subject(node.name, gpu.index), []
+    if xid := _XID.match(entry.text):
+        shown.append(Shown(Fact(subject, "xid", float(xid[1]), entry.at), xid[1]))
+    if _FALLEN in entry.text:
+        shown.append(Shown(Fact(subject, "reachable", False, entry.at), _FALLEN))
+    return Line(text, tuple(shown))
+
+
+def syslog_line(node: NodeSnapshot, entry: LogLine, layout: str = "%b %d %H:%M:%S") -> Line:
+    sender = f"{entry.unit}[{entry.pid}]" if entry.pid else entry.unit
+    return tagged(node, entry, f"{clock.strftime(layout, entry.at)} {node.name} {sender}: ")
+
+
+def about_unit(entry: LogLine, unit: str) -> bool:
+    return entry.unit == unit or (entry.unit == "systemd" and f" {unit}.service" in f" {entry.text}")
+
+
+async def follow(call: Call) -> AsyncIterator[LogLine]:
+    """The lines that come after the call's present snapshot, for ever."""
+    while True:
+        seen = set(call.node.journal)
+        await call.sleep(_FOLLOW_SECONDS)
+        for entry in (await call.refresh()).journal:
+            if entry not in seen:
+                yield entry
+
+
+async def matching(pattern: re.Pattern[str], text: str) -> bool:
+    """Search with a learner's pattern, and let the rest of the lab run between searches."""
+    await asyncio.sleep(0)
+    return pattern.search(text) is not None

@@ -1,0 +1,94 @@
+"""`lsmod`, `modprobe` and `rmmod`."""
+
+from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.tool import BadUsage, Call, NotModelled, Tool
+from gpudrill.schema.actions import NodeAction
+from gpudrill.schema.snapshot import NodeSnapshot
+
+# The latest loaded comes first. Each has its size and the modules that it needs.
+MODULES = {
+    "nfs": (569344, ()),
+    "nvidia_peermem": (16384, ("nvidia", "ib_core")),
+    "nvidia_uvm": (2166784, ("nvidia",)),
+    "nvidia_drm": (139264, ("nvidia_modeset",)),
+    "nvidia_modeset": (1929216, ("nvidia",)),
+    "nvidia": (14381056, ()),
+    "mlx5_ib": (495616, ("mlx5_core", "ib_core", "ib_uverbs")),
+    "ib_uverbs": (200704, ("ib_core",)),
+    "ib_core": (507904, ()),
+    "mlx5_core": (2514944, ()),
+}
+
+
+def _users(node: NodeSnapshot, name: str) -> list[str]:
+    return [user for user, (_, needs) in MODULES.items() if name in needs and user in node.modules]
+
+
+def _references(node: NodeSnapshot, name: str) -> int:
+    """Those held by processes and mounts."""
+    contexts = sum(process.gpu is not None for process in node.processes)
+    daemons = sum(service.active and service.name.startswith("nvidia") for service in node.services.values())
+    held = {"nvidia": len(node.gpus) * daemons + 22 * contexts, "nvidia_uvm": 2 * contexts, "nfs": len(node.nfs)}
+    return held.get(name, 0)
+
+
+async def lsmod(call: Call) -> int:
+    parse(call.args).without_operands()
+    lines = ["Module                  Size  Used by"]
+    for name in (name for name in MODULES if name in call.node.modules):
+        users = _users(call.node, name)
+        count = len(users) + _references(call.node, name)
+        lines.append(f"{name:<19} {MODULES[name][0]:8}  {count} {','.join(users)}".rstrip())
+    await call.print(*lines)
+    return 0
+
+
+def _named(words: list[str]) -> list[str]:
+    names = [word.replace("-", "_") for word in words]
+    if unknown := [name for name in names if name not in MODULES]:
+        raise NotModelled(f"the module or parameter {unknown[0]}")
+    return names
+
+
+async def _load(call: Call, name: str) -> None:
+    for needed in MODULES[name][1]:
+        await _load(call, needed)
+    await call.act(NodeAction("load_module", name=name))
+
+
+async def modprobe(call: Call) -> int:
+    options = parse(call.args, "r remove", "a all")
+    if not options.rest:
+        raise BadUsage("ERROR: missing parameters. See -h.")
+    if options.rest[1:] and not options.given:
+        raise NotModelled("a module's parameters")
+    for name in _named(options.rest):
+        if "r" not in options:
+            await _load(call, name)
+        elif (await call.act(NodeAction("unload_module", name=name))).refusal:
+            raise BadUsage(f"FATAL: Module {name} is in use.")
+    return 0
+
+
+async def rmmod(call: Call) -> int:
+    names, status = _named(parse(call.args).rest), 0
+    if not names:
+        raise BadUsage("ERROR: missing module name.")
+    for name in names:
+        node = await call.refresh()
+        if name not in node.modules:
+            problem = "is not currently loaded"
+        elif (await call.act(NodeAction("unload_module", name=name))).refusal:
+            problem = f"is in use by: {' '.join(_users(node, name))}" if _users(node, name) else "is in use"
+        else:
+            continue
+        await call.error(f"rmmod: ERROR: Module {name} {problem}")
+        status = 1
+    return status
+
+
+TOOLS = (
+    Tool("lsmod", "the NVIDIA, InfiniBand and NFS modules", lsmod, "/usr/sbin"),
+    Tool("modprobe", "[-r] MODULE", modprobe, "/usr/sbin"),
+    Tool("rmmod", "MODULE...", rmmod, "/usr/sbin"),
+)

@@ -1,0 +1,85 @@
+"""The file systems of a node or a container, and `mount`."""
+
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.tool import Call, Tool
+from gpudrill.nodeshell.tree import under
+from gpudrill.schema.report import Mount
+from gpudrill.schema.snapshot import NfsMount, NodeSnapshot
+
+CONTAINER_SHM_BYTES = 64 << 20
+_KERNEL_OPTIONS = "nosuid,nodev,noexec,relatime"
+
+
+@dataclass(frozen=True, slots=True)
+class Filesystem:
+    source: str
+    path: str
+    kind: str
+    options: str
+    size: int = 0
+    used: int = 0
+
+
+def filesystems(node: NodeSnapshot, container_id: str | None) -> list[Filesystem]:
+    container = node.container(container_id) if container_id else None
+    access = "ro" if container else "rw"
+    kernel = [
+        Filesystem("sysfs", "/sys", "sysfs", f"{access},{_KERNEL_OPTIONS}"),
+        Filesystem("proc", "/proc", "proc", f"rw,{_KERNEL_OPTIONS}"),
+        Filesystem("cgroup" if container else "cgroup2", "/sys/fs/cgroup", "cgroup2", f"{access},{_KERNEL_OPTIONS}"),
+    ]
+    if container is None:
+        return [
+            *kernel,
+            _tmpfs("tmpfs", "/run", node.memory_bytes // 10, 6 << 20),
+            *(_disk(node, disk.mountpoint, index) for index, disk in enumerate(node.disks)),
+            _tmpfs("tmpfs", "/dev/shm", node.memory_bytes // 2),
+            *(_nfs(node, mount, mount.mountpoint) for mount in node.nfs),
+        ]
+    root, spec = node.disks[0], container.spec
+    found = [Filesystem("overlay", "/", "overlay", "rw,relatime", root.size_bytes, root.used_bytes), *kernel]
+    found += [_volume(node, mount, spec.memory_limit) for mount in spec.mounts]
+    return found if spec.mount_of("/dev/shm") else [*found, _tmpfs("shm", "/dev/shm", CONTAINER_SHM_BYTES)]
+
+
+def holding(every: list[Filesystem], path: str) -> Filesystem:
+    return max((found for found in every if under(path, found.path)), key=lambda found: len(found.path))
+
+
+def _volume(node: NodeSnapshot, mount: Mount, memory_limit: float | None) -> Filesystem:
+    path = mount.path.rstrip("/") or "/"
+    if mount.kind == "memory":
+        return _tmpfs("tmpfs", path, int(min(filter(None, (mount.size_limit, memory_limit, node.memory_bytes)))))
+    if shared := next((found for found in node.nfs if mount.kind == "nfs" and found.volume == mount.source), None):
+        return _nfs(node, shared, path)
+    return _disk(node, path, 0, "ro" if mount.kind == "files" else "rw")
+
+
+def _disk(node: NodeSnapshot, path: str, index: int, access: str = "rw") -> Filesystem:
+    disk = node.disks[index]
+    return Filesystem(f"/dev/{disk.device}p2", path, "ext4", f"{access},relatime", disk.size_bytes, disk.used_bytes)
+
+
+def _tmpfs(source: str, path: str, size: int, used: int = 0) -> Filesystem:
+    return Filesystem(source, path, "tmpfs", f"rw,nosuid,nodev,relatime,size={size // 1024}k,inode64", size, used)
+
+
+def _nfs(node: NodeSnapshot, mount: NfsMount, path: str) -> Filesystem:
+    options = (
+        "rw,relatime,vers=4.1,rsize=1048576,wsize=1048576,namlen=255,hard,proto=tcp,timeo=600,retrans=2,sec=sys,"
+        f"clientaddr={node.address},local_lock=none"
+    )
+    return Filesystem(mount.export, path, "nfs4", options, mount.size_bytes, mount.used_bytes)
+
+
+async def mount(call: Call) -> int:
+    kinds = parse(call.args, "t types=", "l").without_operands().get("t")
+    for found in filesystems(call.node, call.container_id):
+        if kinds is None or found.kind in kinds.split(","):
+            await call.print(f"{found.source} on {found.path} type {found.kind} ({found.options})")
+    return 0
+
+
+TOOLS = (Tool("mount", "[-t TYPE]; it only lists", mount, in_container=True),)

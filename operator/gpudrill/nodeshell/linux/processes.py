@@ -1,0 +1,72 @@
+"""The processes that a place can see, under the pids that it knows them by."""
+
+from dataclasses import dataclass
+
+from gpudrill.schema.snapshot import HostProcess, NodeSnapshot
+
+_KERNEL_THREADS = {2: "kthreadd", 3: "pool_workqueue_release", 16: "ksoftirqd/0", 17: "rcu_preempt", 18: "migration/0"}
+_CUDA_MAPPED_BYTES = 58 << 30  # the address space that a CUDA context reserves
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    pid: int
+    parent: int
+    process: HostProcess
+
+    @property
+    def is_kernel_thread(self) -> bool:
+        return self.process.command.startswith("[")
+
+    @property
+    def virtual_bytes(self) -> int:
+        mapped = (2 << 20) + (_CUDA_MAPPED_BYTES if self.process.gpu is not None else 0)
+        return 0 if self.is_kernel_thread else (int(self.process.rss_bytes * 1.6) + mapped) // 4096 * 4096
+
+    @property
+    def stat(self) -> str:
+        process = self.process
+        leader = process.pid == 1 or bool(process.service) or process.container_pid == 1
+        threaded = process.gpu is not None or process.name.startswith(("kubelet", "containerd", "nv-", "node_exporter"))
+        return process.state + "s" * leader + "l" * threaded
+
+    @property
+    def wchan(self) -> str:
+        """Where the kernel has it waiting."""
+        process = self.process
+        if process.state != "S":
+            return "folio_wait_bit_common" if process.state == "D" else "-"
+        if self.is_kernel_thread:
+            return "kthreadd" if self.pid == 2 else "smpboot_thread_fn"
+        if process.stack and process.stack[0].startswith("wait "):
+            return "do_wait"
+        known = {"sleep": "hrtimer_nanosleep", "sh": "do_wait", "bash": "do_wait", "systemd": "ep_poll"}
+        return known.get(process.name, "futex_wait_queue" if "l" in self.stat else "do_poll.constprop.0")
+
+
+def visible(node: NodeSnapshot, container_id: str | None) -> list[Seen]:
+    container = node.container(container_id) if container_id else None
+    if container and not container.spec.host_pid:
+        inner = {process.pid: process for process in node.processes if process.container == container_id}
+        return [
+            Seen(process.container_pid, inner[process.parent].container_pid if process.parent in inner else 0, process)
+            for process in inner.values()
+        ]
+    threads = [
+        HostProcess(
+            pid, 0 if pid == 2 else 2, "root", name[:15], f"[{name}]", node.booted_at, "I" if pid == 17 else "S"
+        )
+        for pid, name in _KERNEL_THREADS.items()
+    ]
+    every = sorted([*node.processes, *threads], key=lambda process: process.pid)
+    return [Seen(process.pid, process.parent, process) for process in every]
+
+
+def with_caller(node: NodeSnapshot, container_id: str | None, argv: list[str]) -> list[Seen]:
+    """Also the shell and the command that is looking, which the model does not know of."""
+    seen = visible(node, container_id)
+    pid = max((found.pid for found in seen), default=0) + 401
+    shell = HostProcess(pid, 0, "root", "bash", "bash" if container_id else "-bash", node.at, rss_bytes=5 << 20)
+    caller = HostProcess(pid + 14, pid, "root", argv[0], " ".join(argv), node.at, "R", rss_bytes=4 << 20)
+    sshd = node.services["ssh"].pid if "ssh" in node.services and not container_id else 0
+    return [*seen, Seen(shell.pid, sshd, shell), Seen(caller.pid, pid, caller)]

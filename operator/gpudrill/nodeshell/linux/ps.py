@@ -1,0 +1,156 @@
+"""`ps`, with procps 4's columns and widths."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.linux import clock, processes
+from gpudrill.nodeshell.linux.options import Options, parse
+from gpudrill.nodeshell.linux.processes import Seen
+from gpudrill.nodeshell.tool import Call, NotModelled, Tool
+from gpudrill.schema.snapshot import NodeSnapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    title: str
+    width: int  # negative for text, which is set to the left and cut to fit
+    value: Callable[[Seen, NodeSnapshot], float | str]  # what it sorts by
+    text: Callable[[float, NodeSnapshot], str] = lambda value, _: str(int(value))
+
+    def cell(self, seen: Seen, node: NodeSnapshot) -> str:
+        value = self.value(seen, node)
+        return value if isinstance(value, str) else self.text(value, node)
+
+
+def _duration(seconds: float, *, hours: bool) -> str:
+    days, rest = divmod(int(seconds), clock.DAY)
+    text = f"{rest // 3600:02}:" * (hours or seconds >= 3600) + f"{rest // 60 % 60:02}:{rest % 60:02}"
+    return f"{days}-{text}" if days else text
+
+
+def _percent(value: float, _: NodeSnapshot) -> str:
+    return f"{int(value * 10) / 10:.1f}" if value < 100 else str(int(value))
+
+
+def _cpu(seen: Seen, node: NodeSnapshot) -> float:
+    """Over the process's whole life, unlike top's."""
+    return 100 * seen.process.cpu_seconds / max(node.at - seen.process.started_at, 1)
+
+
+def _started(seen: Seen, _: NodeSnapshot) -> float:
+    return seen.process.started_at
+
+
+def _start_time(at: float, node: NodeSnapshot) -> str:
+    return clock.strftime("%H:%M" if at // clock.DAY == node.at // clock.DAY else "%b%d", at)
+
+
+COLUMNS = {
+    "pid": Column("PID", 7, lambda s, _: s.pid),
+    "ppid": Column("PPID", 7, lambda s, _: s.parent),
+    "user": Column("USER", -8, lambda s, _: s.process.user),
+    "uid": Column("UID", 5, lambda s, _: 0),
+    "pcpu": Column("%CPU", 4, _cpu, _percent),
+    "c": Column("C", 2, lambda s, n: min(_cpu(s, n), 99)),
+    "pmem": Column("%MEM", 4, lambda s, n: 100 * s.process.rss_bytes / n.memory_bytes, _percent),
+    "vsz": Column("VSZ", 6, lambda s, _: s.virtual_bytes // 1024),
+    "rss": Column("RSS", 5, lambda s, _: s.process.rss_bytes // 4096 * 4),
+    "tty": Column("TT", -8, lambda s, _: "?"),
+    "stat": Column("STAT", -4, lambda s, _: s.stat),
+    "state": Column("S", -1, lambda s, _: s.process.state),
+    "ni": Column("NI", 3, lambda s, _: 0),
+    "pri": Column("PRI", 3, lambda s, _: 19),
+    "wchan": Column("WCHAN", -6, lambda s, _: s.wchan),
+    "start_time": Column("START", -5, _started, _start_time),
+    "start": Column("STARTED", 8, _started, lambda v, n: clock.strftime("%T" if n.at - v < clock.DAY else "%b %d", v)),
+    "lstart": Column("STARTED", 24, _started, lambda v, _: clock.ctime(v)),
+    "etime": Column("ELAPSED", 11, lambda s, n: n.at - s.process.started_at, lambda v, _: _duration(v, hours=False)),
+    "etimes": Column("ELAPSED", 7, lambda s, n: n.at - s.process.started_at),
+    "time": Column("TIME", 8, lambda s, _: s.process.cpu_seconds, lambda v, _: _duration(v, hours=True)),
+    "bsdtime": Column("TIME", 6, lambda s, _: s.process.cpu_seconds, lambda v, _: f"{int(v) // 60}:{int(v) % 60:02}"),
+    "comm": Column("COMMAND", -15, lambda s, _: s.process.name),
+    "args": Column("COMMAND", -27, lambda s, _: s.process.command),
+}
+_SYNONYMS = {"%cpu": "pcpu", "%mem": "pmem", "command": "args", "s": "state", "nice": "ni", "cputime": "time"}
+COLUMNS |= {name: COLUMNS[same] for name, same in _SYNONYMS.items()}
+_RETITLED = {"cmd": ("args", "CMD"), "ucmd": ("comm", "CMD"), "tname": ("tty", "TTY"), "stime": ("start_time", "STIME")}
+COLUMNS |= {name: dataclasses.replace(COLUMNS[same], title=title) for name, (same, title) in _RETITLED.items()}
+_OPTIONS = ("e", "A", "f", "w", "o format=", "p q pid=", "ppid=", "C=", "u U user=", "sort=", "no-headers no-heading")
+
+
+async def ps(call: Call) -> int:
+    bsd = call.args[0] if call.args and re.fullmatch(r"[auxw]+o?|o|-(aux|ax)w*", call.args[0]) else ""
+    args = ["-o"] * bsd.endswith("o") + call.args[bool(bsd) :]
+    options, node = parse(args, *_OPTIONS), call.node
+    seen = _select(processes.with_caller(node, call.container_id, ["ps", *call.args]), options, bsd)
+    for key in reversed(",".join(options.all("sort")).split(",") if "sort" in options else []):
+        column = _column(key.lstrip("+-"))
+        seen.sort(key=lambda found, column=column: column.value(found, node), reverse=key.startswith("-"))  # type: ignore[misc]
+    columns = list(_columns(options.all("o") or [_layout(options, bsd)]))
+    titled = "no-headers" not in options and any(column.title for column in columns)
+    rows = [[column.title for column in columns]] * titled
+    rows += [[column.cell(found, node) for column in columns] for found in seen]
+    await call.print(*(_row(columns, row) for row in rows))
+    return int(not seen)
+
+
+def _layout(options: Options, bsd: str) -> str:
+    if "u" in bsd:
+        return "user,pid,pcpu,pmem,vsz,rss,tname,stat,start_time,bsdtime,args"
+    if "f" in options:
+        return "user=UID,pid,ppid,c,stime,tname,time,cmd"
+    return "pid,tname,stat,bsdtime,args" if bsd or options.rest else "pid,tname,time,ucmd"
+
+
+def _select(seen: list[Seen], options: Options, bsd: str) -> list[Seen]:
+    if word := next((word for word in options.rest if not word.isdecimal()), None):
+        raise NotModelled(f"ps {word}")
+    pids, parents, names, users = (
+        " ".join(options.all(key)).replace(",", " ").split() for key in ("p", "ppid", "C", "u")
+    )
+    pids += options.rest
+    if "e" in options or "A" in options or "x" in bsd:
+        return seen
+    if not pids + parents + names + users:
+        return seen[-2:]
+    return [
+        found
+        for found in seen
+        if str(found.pid) in pids
+        or str(found.parent) in parents
+        or found.process.name in names
+        or found.process.user in users
+    ]
+
+
+def _column(name: str) -> Column:
+    if name not in COLUMNS:
+        raise NotModelled(f"the column '{name}'")
+    return COLUMNS[name]
+
+
+def _columns(layouts: Sequence[str]) -> Iterator[Column]:
+    for word in re.split("[, ]", ",".join(layouts))[:50]:
+        name, renamed, title = word.partition("=")
+        name, _, width = name.partition(":")
+        column = _column(name)
+        size = int(width) if re.fullmatch("[1-9][0-9]{0,2}", width) else max(abs(column.width), len(title))
+        yield dataclasses.replace(
+            column, title=title if renamed else column.title, width=size if column.width > 0 else -size
+        )
+
+
+def _row(columns: list[Column], cells: list[str]) -> str:
+    """A number that overflows pushes the next cell along, and later cells get back in line where they can."""
+    line, start = "", 0
+    for number, (column, cell) in enumerate(zip(columns, cells, strict=True), 1):
+        width = abs(column.width)
+        cell = cell[:width] if column.width < 0 and number < len(columns) else cell
+        line = (line + " " * (number > 1)).ljust(start + (width - len(cell) if column.width > 0 else 0)) + cell
+        start += width + 1
+    return line
+
+
+TOOLS = (Tool("ps", "aux, -ef, -eo COLUMNS, [-p PIDS] [--ppid PIDS] [-C NAME] [--sort KEYS]", ps, in_container=True),)

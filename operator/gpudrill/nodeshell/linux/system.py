@@ -1,0 +1,144 @@
+"""The node as a whole: `free`, `uptime`, `uname`, `hostname`, `nproc` and `id`."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.linux import clock, environment
+from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.tool import Call, Tool
+from gpudrill.schema.snapshot import NodeSnapshot
+
+KERNEL_BUILD = "#79-Ubuntu SMP PREEMPT_DYNAMIC Tue Aug 12 14:42:46 UTC 2025"
+_SYSTEM_SHARE = 0.1  # of busy CPU time
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """In KiB."""
+
+    total: int
+    used: int
+    free: int
+    shared: int
+    cache: int
+    available: int
+
+    @classmethod
+    def of(cls, node: NodeSnapshot) -> "Memory":
+        """The page cache holds what has been read since the boot, up to most of the spare memory."""
+        total, used = node.memory_bytes // 1024, min(node.memory_used_bytes, node.memory_bytes) // 1024
+        read = sum(found.read_bytes_total for found in node.nfs) + sum(found.read_bytes_total for found in node.disks)
+        cache = min(read // 1024, int((total - used) * 0.82))
+        return cls(total, used, total - used - cache, min(6 << 10, cache), cache, total - used)
+
+
+def load_averages(node: NodeSnapshot) -> list[float]:
+    """The model keeps no past load, so each average is the present one, less what its containers are too new for."""
+    load = node.cpu_busy_cores + node.cpu_iowait_cores
+    ages = [(container.cpu_cores, node.at - container.started_at) for container in node.containers]
+    return [max(load - sum(cores * math.exp(-age / span) for cores, age in ages), 0) for span in (60, 300, 900)]
+
+
+def cpu_shares(node: NodeSnapshot, *, since_boot: bool) -> tuple[float, float, float, float]:
+    """User, system, I/O wait and idle, in percent."""
+    busy, iowait = node.cpu_busy_cores, node.cpu_iowait_cores
+    parts = [busy * (1 - _SYSTEM_SHARE), busy * _SYSTEM_SHARE, iowait, max(node.cpus - busy - iowait, 0)]
+    if since_boot and any(node.cpu_seconds.values()):
+        parts = [node.cpu_seconds[mode] for mode in ("user", "system", "iowait", "idle")]
+    user, system, waiting, idle = (100 * part / sum(parts) for part in parts)
+    return user, system, waiting, idle
+
+
+def uptime_line(node: NodeSnapshot, container_id: str | None) -> str:
+    days, minutes = divmod(int(node.at - node.booted_at) // 60, 1440)
+    up = f"{clock.plural(days, 'day')}, " if days else ""
+    up += f"{minutes // 60:2}:{minutes % 60:02}" if minutes >= 60 else f"{minutes} min"
+    loads = ", ".join(f"{load:.2f}" for load in load_averages(node))
+    return f"{clock.strftime('%H:%M:%S', node.at)} up {up}, {int(not container_id):2} user,  load average: {loads}"
+
+
+async def uptime(call: Call) -> int:
+    options, node = parse(call.args, "p pretty", "s since").without_operands(), call.node
+    minutes = int(node.at - node.booted_at) // 60
+    counts = {"week": minutes // 10080, "day": minutes // 1440 % 7, "hour": minutes // 60 % 24, "minute": minutes % 60}
+    pretty = ", ".join(clock.plural(count, unit) for unit, count in counts.items() if count) or "0 minutes"
+    if "s" in options:
+        await call.print(clock.strftime("%Y-%m-%d %H:%M:%S", node.booted_at))
+    else:
+        await call.print(f"up {pretty}" if "p" in options else " " + uptime_line(node, call.container_id))
+    return 0
+
+
+async def free(call: Call) -> int:
+    options = parse(call.args, "h human", "b bytes", "k kibi", "m mebi", "g gibi", "s seconds=", "c count=")
+    scale = next((1024**power for power, flag in enumerate("bkmg") if flag in options.without_operands()), 1024)
+    count = options.number("c", math.inf if "s" in options else 1)
+
+    def row(title: str, *amounts: int) -> str:
+        cells = (_binary(amount * 1024) if "h" in options else amount * 1024 // scale for amount in amounts)
+        return f"{title:<8}" + "".join(f"{cell:>12}" for cell in cells)
+
+    for number in itertools.takewhile(lambda number: number < count, itertools.count()):
+        if number:
+            await call.print("")
+            await call.sleep(max(options.number("s", 1), 0.1))
+        memory = Memory.of(await call.refresh())
+        await call.print(
+            "               total        used        free      shared  buff/cache   available",
+            row("Mem:", memory.total, memory.used, memory.free, memory.shared, memory.cache, memory.available),
+            row("Swap:", 0, 0, 0),
+        )
+    return 0
+
+
+def _binary(size: int) -> str:
+    """The first unit in which the size fits five characters."""
+    scaled = [(size / 1024**power, f"{letter}i") for power, letter in enumerate("KMGTP", 1)]
+    texts = (text for value, unit in scaled for text in (f"{value:.1f}{unit}", f"{int(value)}{unit}"))
+    return f"{size}B" if size < 1000 else next(text for text in texts if len(text) <= 5)
+
+
+async def uname(call: Call) -> int:
+    parts = {
+        "s kernel-name": "Linux",
+        "n nodename": environment.hostname(call.node, call.container_id),
+        "r kernel-release": call.node.kernel_version,
+        "v kernel-version": KERNEL_BUILD,
+        **dict.fromkeys(("m machine", "p processor", "i hardware-platform"), "x86_64"),
+        "o operating-system": "GNU/Linux",
+    }
+    options = parse(call.args, "a all", *parts).without_operands()
+    await call.print(" ".join(text for name, text in parts.items() if name[0] in options or "a" in options) or "Linux")
+    return 0
+
+
+async def hostname(call: Call) -> int:
+    addresses = () if call.container_id else ("i ip-address", "I all-ip-addresses")  # a pod's is not in the snapshot
+    options = parse(call.args, "s short", "f fqdn", *addresses).without_operands()
+    name = environment.hostname(call.node, call.container_id)
+    await call.print(call.node.address + " " * ("I" in options) if "i" in options or "I" in options else name)
+    return 0
+
+
+async def nproc(call: Call) -> int:
+    parse(call.args, "all").without_operands()
+    await call.print(str(call.node.cpus))  # a CPU limit is a quota, and hides no CPUs
+    return 0
+
+
+async def identity(call: Call) -> int:
+    options = parse([word for word in call.args if word != "root"], "u user", "g group", "G groups", "n name")
+    whole = not options.without_operands().given
+    await call.print("uid=0(root) gid=0(root) groups=0(root)" if whole else "root" if "n" in options else "0")
+    return 0
+
+
+TOOLS = (
+    Tool("free", "[-h -b -k -m -g] [-s SECONDS] [-c COUNT]", free, in_container=True),
+    Tool("hostname", "[-s -f -i -I]", hostname, in_container=True),
+    Tool("id", "[-u -g -n]", identity, in_container=True),
+    Tool("nproc", "[--all]", nproc, in_container=True),
+    Tool("uname", "[-a -s -n -r -v -m -o]", uname, in_container=True),
+    Tool("uptime", "[-p -s]", uptime, in_container=True),
+)

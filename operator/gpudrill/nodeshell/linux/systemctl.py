@@ -1,0 +1,142 @@
+"""`systemctl` for the node's modelled services, and the ways to reboot."""
+
+import fnmatch
+
+from gpudrill.nodeshell.linux import clock, logs
+from gpudrill.nodeshell.linux.options import Options, parse
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Tool
+from gpudrill.schema.actions import ActionKind, NodeAction
+from gpudrill.schema.snapshot import NodeSnapshot, ServiceSnapshot
+
+_OPTIONS = ("no-pager", "l full", "q quiet", "a all", "failed", "t type=", "state=", "n lines=", "no-legend")
+_STEPS: dict[str, tuple[ActionKind, ...]] = {
+    "start": ("start_service",),
+    "stop": ("stop_service",),
+    "restart": ("stop_service", "start_service"),
+}
+_LEGEND = (
+    "",
+    "Legend: LOAD   → Reflects whether the unit definition was properly loaded.",
+    "        ACTIVE → The high-level unit activation state, i.e. generalization of SUB.",
+    "        SUB    → The low-level unit activation state, values depend on unit type.",
+)
+
+
+async def systemctl(call: Call) -> int:
+    options = parse(call.args, *_OPTIONS)
+    verb, *words = options.rest or ["list-units"]
+    names = [name for word in words for name in _units(call.node, word)]
+    if verb == "reboot":
+        return await _reboot(call)
+    if verb == "list-units":
+        return await _list_units(call, options, names if words else list(call.node.services))
+    if verb not in ("status", "is-active", *_STEPS) or (verb == "status" and not words):
+        raise NotModelled(f"systemctl {verb}" + " without a unit" * (verb == "status"))
+    if not words:
+        await call.error("Too few arguments.")
+        return 1
+    if verb == "is-active":
+        services = [call.node.services.get(name) for name in names]
+        active = [bool(service and service.active) for service in services]
+        await call.print(*("active" if state else "inactive" for state in active if "q" not in options))
+        return 0 if any(active) else 3 if any(services) else 4
+    status = 0
+    for order, name in enumerate(names):
+        service = call.node.services.get(name)
+        if verb == "status" and service:
+            await call.print(*[""] * bool(order), *_status(call.node, service, int(options.number("n", 10))))
+            status = status if service.active else 3
+        elif verb == "status":
+            await call.error(f"Unit {name}.service could not be found.")
+            status = 4
+        elif service:
+            for kind in _STEPS[verb]:
+                await call.act(NodeAction(kind, name=name))
+        else:
+            problem = "loaded" if verb == "stop" else "found"
+            await call.error(f"Failed to {verb} {name}.service: Unit {name}.service not {problem}.")
+            status = 5
+    return status
+
+
+def _units(node: NodeSnapshot, word: str) -> list[str]:
+    name = word.removesuffix(".service")
+    if "*" in name:
+        return sorted(fnmatch.filter(node.services, name[:100]))
+    if "." in name or name.startswith("systemd-"):
+        raise NotModelled(f"the unit {word}")
+    return ["ssh" if name == "sshd" else name]
+
+
+def _status(node: NodeSnapshot, service: ServiceSnapshot, log_lines: int) -> list[str | Line]:
+    unit, state = f"{service.name}.service", "active (running)" if service.active else "inactive (dead)"
+    since = clock.strftime("%a %Y-%m-%d %H:%M:%S UTC", service.since)
+    lines: list[str | Line] = [
+        f"{'●' if service.active else '○'} {unit} - {service.description}",
+        f"     Loaded: loaded (/usr/lib/systemd/system/{unit}; enabled; preset: enabled)",
+        f"     Active: {state} since {since}; {clock.ago(node.at - service.since)}",
+    ]
+    if main := next((process for process in node.processes if process.service == service.name), None):
+        lines += [
+            f"   Main PID: {main.pid} ({main.name})",
+            f"     Memory: {main.rss_bytes / 2**20:.1f}M",
+            f"        CPU: {_span(main.cpu_seconds)}",
+            f"     CGroup: /system.slice/{unit}",
+            f"             └─{main.pid} " + (f'"{main.command}"' if ": " in main.command else main.command),
+        ]
+    entries = [entry for entry in node.journal if entry.at >= node.booted_at and logs.about_unit(entry, service.name)]
+    recent = [logs.syslog_line(node, entry) for entry in entries[max(len(entries) - log_lines, 0) :]]
+    return [*lines, "", *recent] if recent else lines
+
+
+def _span(seconds: float) -> str:
+    parts = []
+    for unit, length in (("w", 7 * clock.DAY), ("d", clock.DAY), ("h", 3600), ("min", 60)):
+        count, seconds = divmod(seconds, length)
+        parts += [f"{count:.0f}{unit}"] if count else []
+    return " ".join([*parts, f"{seconds:.3f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"])
+
+
+async def _list_units(call: Call, options: Options, names: list[str]) -> int:
+    if options.get("t") not in (None, "service"):
+        raise NotModelled(f"--type={options.get('t')}")
+    states = set(",".join(options.all("state") + ["failed"] * ("failed" in options)).split(",")) - {""}
+    rows = [("UNIT", "LOAD", "ACTIVE", "SUB", "DESCRIPTION")]
+    for service in (call.node.services[name] for name in sorted(names) if name in call.node.services):
+        state = ("loaded", "active", "running") if service.active else ("loaded", "inactive", "dead")
+        if states.intersection(state) if states else service.active or "a" in options:
+            rows.append((f"{service.name}.service", *state, service.description))
+    widths = [max(len(row[column]) for row in rows) for column in range(5)]
+    table = ["  " + " ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if "no-legend" in options or "q" in options:
+        await call.print(*table[1:])
+        return 0
+    total = f"{len(rows) - 1} loaded units listed."
+    hint = "To show all installed unit files use 'systemctl list-unit-files'."
+    more = "" if "a" in options else " Pass --all to see loaded but inactive units, too."
+    await call.print(*table, *(_LEGEND if rows[1:] else ()), "", *([total] if states else [total + more, hint]))
+    return 0
+
+
+async def _reboot(call: Call) -> int:
+    await call.act(NodeAction("reboot"))
+    return 0
+
+
+async def reboot(call: Call) -> int:
+    parse([word for word in call.args if word != "now"], "f force").without_operands()
+    return await _reboot(call)
+
+
+async def shutdown(call: Call) -> int:
+    options = parse(call.args, "r reboot")
+    if "r" not in options or options.rest[:1] not in (["now"], ["+0"], ["0"]):
+        raise NotModelled("anything but `shutdown -r now`")
+    return await _reboot(call)
+
+
+TOOLS = (
+    Tool("systemctl", "status, is-active, start, stop, restart, list-units, --failed, reboot", systemctl),
+    Tool("reboot", "takes the node down, and ends this session", reboot, "/usr/sbin"),
+    Tool("shutdown", "-r now", shutdown, "/usr/sbin"),
+)

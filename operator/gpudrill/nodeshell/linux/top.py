@@ -1,0 +1,86 @@
+"""`top`'s reports."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+from gpudrill.nodeshell.linux import processes, system
+from gpudrill.nodeshell.linux.options import Options
+from gpudrill.nodeshell.linux.processes import Seen
+from gpudrill.nodeshell.tool import Call, NotModelled
+from gpudrill.schema.snapshot import NodeSnapshot
+
+OPTIONS = ("b batch", "n iterations=", "d delay=", "c cmdline-toggle", "p pid=", "o sort-override=")
+_ORDERS: dict[str, Callable[[Seen], float]] = {
+    "%CPU": lambda seen: seen.process.cpu_cores,
+    "%MEM": lambda seen: seen.process.rss_bytes,
+    "RES": lambda seen: seen.process.rss_bytes,
+    "TIME+": lambda seen: seen.process.cpu_seconds,
+    "PID": lambda seen: seen.pid,
+}
+
+
+async def report(call: Call, options: Options, clear: str = "", rows: int | None = None) -> int:
+    """With `clear` and `rows`, each report replaces the last on a screen."""
+    order = (options.without_operands().get("o") or "%CPU").removeprefix("+")
+    if order not in _ORDERS:
+        raise NotModelled(f"-o {order}")
+    count, delay = options.number("n", math.inf), max(options.number("d", 3), 0.1)
+    pids = ",".join(options.all("p")).split(",") if "p" in options else None
+    for number in itertools.takewhile(lambda number: number < count, itertools.count()):
+        if number:
+            await call.sleep(delay)
+        node = await call.refresh()
+        seen = processes.with_caller(node, call.container_id, ["top", *call.args])
+        seen = sorted((found for found in seen if not pids or str(found.pid) in pids), key=_ORDERS[order], reverse=True)
+        lines = _summary(node, call.container_id, seen) + [_row(node, found, full="c" in options) for found in seen]
+        lines[0] = clear + lines[0]
+        await call.print(*[""] * (number > 0 and not clear), *lines[: rows and max(rows - 1, 1)])
+    return 0
+
+
+def _summary(node: NodeSnapshot, container_id: str | None, seen: list[Seen]) -> list[str]:
+    running = sum(found.process.state == "R" for found in seen)
+    user, kernel, iowait, idle = system.cpu_shares(node, since_boot=False)
+    shares = {"us": user, "sy": kernel, "ni": 0, "id": idle, "wa": iowait, "hi": 0, "si": 0, "st": 0}
+    memory = system.Memory.of(node)
+    total, free, used, cache, available, none = map(
+        _mebibytes, (memory.total, memory.free, memory.used, memory.cache, memory.available, 0)
+    )
+    return [
+        f"top - {system.uptime_line(node, container_id)}",
+        f"Tasks: {len(seen):3} total, {running:3} running, {len(seen) - running:3} sleeping,   0 stopped,   0 zombie",
+        "%Cpu(s):" + ",".join(f"{share:5.1f} {name}" for name, share in shares.items()) + " ",
+        f"MiB Mem : {total}total, {free}free, {used}used, {cache}buff/cache",
+        f"MiB Swap: {none}total, {none}free, {none}used. {available}avail Mem",
+        "",
+        "    PID USER      PR  NI    VIRT    RES    SHR S  %CPU  %MEM     TIME+ COMMAND",
+    ]
+
+
+def _mebibytes(kibibytes: int) -> str:
+    """top cuts a number that overflows its field, as a terabyte does, and marks it with a plus."""
+    text = f"{kibibytes / 1024:8.1f} "
+    return text if len(text) == 9 else text[:8] + "+"
+
+
+def _row(node: NodeSnapshot, seen: Seen, *, full: bool) -> str:
+    process = seen.process
+    shared = min(process.rss_bytes // 2, 400 << 20)
+    sizes = f"{_size(seen.virtual_bytes, 7)} {_size(process.rss_bytes, 6)} {_size(shared, 6)}"
+    cpu = 100 * process.cpu_cores
+    shares = f"{cpu:5.{int(cpu < 1000)}f} {100 * process.rss_bytes / node.memory_bytes:5.1f}"
+    minutes, seconds = divmod(process.cpu_seconds, 60)
+    times = (
+        f"{minutes:.0f}:{int(seconds * 100) / 100:05.2f}",
+        f"{minutes:.0f}:{int(seconds):02}",
+        f"{minutes // 60:.0f}h",
+    )
+    time = next(text for text in times if len(text) <= 9)
+    name = process.command if full else process.name
+    return f"{seen.pid:7} {process.user:<8}  20   0 {sizes} {process.state} {shares} {time:>9} {name}"
+
+
+def _size(size: int, width: int) -> str:
+    texts = (str(size // 4096 * 4), *(f"{size / 1024**power:.1f}{unit}" for power, unit in enumerate("mgt", 2)))
+    return next(text for text in texts if len(text) <= width).rjust(width)

@@ -1,0 +1,119 @@
+"""Keeps one child's files in step with the parent's.
+
+The child reports its changes with each command that it hands over and at the end of each line. It gets the parent's
+before each line and after each such command, which includes `sleep`.
+"""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterator
+from typing import Any
+
+from gpudrill.nodeshell import catalogue, limits, syntax
+from gpudrill.nodeshell.linux import files
+from gpudrill.nodeshell.tree import Entry, Source, Tree, absolute, resolve, under, with_folders
+from gpudrill.nodeshell.visit import Visit
+from gpudrill.nodeshell.witness import Witness
+
+FRESH_SECONDS = 0.2
+NO_ROOM = (
+    f"No space left on device: the lab keeps {limits.WRITTEN_BYTES >> 20} MiB in {limits.WRITTEN_FILES} files of "
+    "yours in each place, and has dropped the rest"
+)
+RESTORED = "changes to files that the lab provides are not modelled; those files are back as they were"
+_NOT_SENT = ("/bin", "/sbin")  # links here, and mounts in the child
+_MOST_WORDS = 40
+
+
+class Mirror:
+    def __init__(self, visit: Visit) -> None:
+        self.notes: dict[str, None] = {}  # for the learner, at the end of the line
+        self._visit = visit
+        self._programs = catalogue.program_files(visit.node, visit.place.container)
+        self._provided: Tree = {}
+        self._provided_at = 0.0
+        self._held: dict[str, Entry | None] = {}  # what the child has; None for what we did not accept
+
+    @property
+    def tree(self) -> Tree:
+        return self._visit.written.entries | self._provided
+
+    def regenerate(self, *, force: bool) -> bool:
+        node = self._visit.node
+        if not force and abs(node.at - self._provided_at) < FRESH_SECONDS:
+            return False
+        self._provided = with_folders(
+            self._programs | files.provided(node, self._visit.place.container), node.booted_at
+        )
+        self._provided_at = node.at
+        return True
+
+    def adopt(self, held: dict[str, Entry | None]) -> None:
+        """Start on a new shell. Its child still has the read-only files of its last one, which saves sending most."""
+        kept = tuple(f"{top}/" for top in limits.READ_ONLY)
+        for path in [path for path in held if not path.startswith(kept)]:
+            del held[path]
+        self._held = held
+
+    def updates(self) -> list[list[Any]]:
+        """What the child lacks, which from now on it is taken to have."""
+        tree = with_folders(self.tree, self._visit.node.at)
+        wanted = {path: entry for path, entry in tree.items() if entry.kind != "device" and path not in _NOT_SENT}
+        stale = [
+            path for path, old in self._held.items() if not old or path not in wanted or wanted[path].kind != old.kind
+        ]
+        fresh = sorted(path for path, entry in wanted.items() if self._held.get(path) != entry)
+        self._held.clear()
+        self._held.update(wanted)
+        removals: list[list[Any]] = [[path, None, b"", 0] for path in stale]
+        return removals + [[path, wanted[path].kind, wanted[path].data, wanted[path].mode] for path in fresh]
+
+    def accept(self, changes: list[list[Any]], witness: Witness) -> None:
+        sources = witness.saved() if any(kind == "file" for _, kind, _, _ in changes) else ()
+        for path, kind, data, mode in changes:
+            entry = Entry(kind, data, mode, self._visit.node.at) if kind in ("file", "directory", "symlink") else None
+            if kind is None:
+                self._held.pop(path, None)
+            else:
+                self._held[path] = entry
+            if path in self._provided:
+                self.notes[RESTORED] = None
+            elif kind is None:
+                self._visit.written.remove(path)
+            elif entry is None or not self.write(path, entry, sources):
+                self.notes[NO_ROOM if entry or kind == "oversize" else f"{path}: a {kind} is not modelled"] = None
+
+    def write(self, path: str, entry: Entry, sources: tuple[Source, ...]) -> bool:
+        old = self._visit.written.entries.get(path)
+        if old and old.data and entry.data.startswith(old.data) and old.sources is not sources:
+            sources = (old.sources + sources)[-len(sources) - 10_000 :]
+        return self._visit.written.put(path, dataclasses.replace(entry, sources=sources if entry.data else ()))
+
+    def named(self, line: str, cwd: str) -> Iterator[tuple[str, Entry]]:
+        """The files with facts that a line may read: those that its words name, and those in folders that they name."""
+        tree = self.tree
+        tagged = {path: entry for path, entry in tree.items() if entry.sources}
+        patterns: set[str] = set()
+        folders = [cwd]
+        for command in syntax.commands(line) if tagged else ():
+            if command.name in ("echo", "printf") and "$(" not in line:
+                continue
+            words = [part for word in command.words[1:] + command.files for part in word.split()][:_MOST_WORDS]
+            words += ["."] if command.name == "find" or any(word in ("-r", "-R", "-ri") for word in words) else []
+            home = "/root"
+            paths = [absolute(top, word.replace("~", home, word[0] == "~")) for word in words for top in folders[-2:]]
+            if command.name == "cd":
+                folders += paths[-1:]
+            elif len(patterns) < 4 * _MOST_WORDS:
+                patterns.update(resolve(tree, path) for path in paths)
+        variable = [_globbed(pattern) for pattern in patterns if "$" in pattern or "*" in pattern or "?" in pattern]
+        for path, entry in tagged.items():
+            if any(under(path, top) for top in patterns) or any(fnmatch.fnmatchcase(path, one) for one in variable):
+                yield path, entry
+
+
+def _globbed(pattern: str) -> str:
+    """A glob for whatever a word with variables may come to, and for what is below it."""
+    parts = pattern.split("/")
+    last = max((number for number, part in enumerate(parts) if "$" in part), default=None)
+    return (pattern if last is None else "/".join(["*", *parts[last + 1 :]])) + "*"

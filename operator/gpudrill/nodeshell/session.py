@@ -1,0 +1,198 @@
+"""Joins a terminal to a shell: one command, a script on the input, or a prompt."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from gpudrill.nodeshell import limits, syntax
+from gpudrill.nodeshell.access import CommandRecord, Recorder, Terminal
+from gpudrill.nodeshell.calls import ShellCall
+from gpudrill.nodeshell.completion import complete
+from gpudrill.nodeshell.editor import Editor, Interrupted
+from gpudrill.nodeshell.interpreter import Outcome, Run, Shell
+from gpudrill.nodeshell.keyboard import CTRL_C, Keyboard
+from gpudrill.nodeshell.linux import environment
+from gpudrill.nodeshell.tool import Call, Tool
+from gpudrill.nodeshell.visit import Visit
+
+INTERRUPTED = 130
+_HISTORY_LINES = 1000
+_UNRECORDED = re.compile(r"(#.*|(exit|logout|help)([ \t]+[\w.-]+)*[ \t;]*)?")
+_EXITS = re.compile(r"\b(exit|logout|exec)\b")
+_ALIASES = "shopt -s expand_aliases; alias ll='ls -alF' la='ls -A' l='ls -CF' logout=exit history=.history\n"
+
+
+class Session:
+    def __init__(self, visit: Visit, terminal: Terminal, record: Recorder | None) -> None:
+        self._visit = visit
+        self._terminal = terminal
+        self._record = record
+        self._keyboard = Keyboard(terminal)
+        self._shell = Shell(visit)
+        self._shell.tools |= {
+            name: Tool(name, "", run)
+            for name, run in ((".input", self._feed), (".end", self._end), (".history", self._list_history))
+        }
+        self._status = 0
+        self._flags: str | None = ""  # bash's `$-` at the end of the last line; None if it never got there
+        self._finished = asyncio.Event()
+        self._at_margin = True
+
+    async def run(self, line: str | None) -> int:
+        listening = asyncio.create_task(self._keyboard.listen()) if self._terminal.tty else None
+        try:
+            if line is not None:
+                return await self._run_once(line)
+            return await (self._converse() if self._terminal.tty else self._follow_script())
+        finally:
+            if listening:
+                listening.cancel()
+                await asyncio.gather(listening, return_exceptions=True)
+            await self._shell.close()
+
+    async def _run_once(self, line: str) -> int:
+        fed = not self._terminal.tty and len(line) <= limits.LINE_BYTES and syntax.reads_input(line)
+        script = f'.input | {{ (\n{line}\n); .end "$?"; }}' if fed else line
+        return (await self._execute(line, script)).status
+
+    async def _follow_script(self) -> int:
+        waiting, ended = b"", False
+
+        async def next_line(_: bool) -> str | None:
+            nonlocal waiting, ended
+            while b"\n" not in waiting and not ended and len(waiting) <= limits.LINE_BYTES:
+                data = await self._terminal.read()
+                waiting, ended = waiting + data, not data
+            line, newline, waiting = waiting.partition(b"\n")
+            return line.decode(errors="replace") if line or newline else None
+
+        while (text := await self._read_command(next_line)) is not None and await self._step(text):
+            pass
+        return self._status
+
+    async def _converse(self) -> int:
+        self._shell.preamble = _ALIASES
+        history = self._visit.history
+        editor = Editor(self._keyboard, self._write_text, self._columns, history, partial(complete, self._shell))
+        while True:
+            try:
+                text = await self._read_command(lambda more: editor.read_line("> " if more else self._prompt()))
+            except Interrupted:
+                self._status = INTERRUPTED
+                continue
+            if text and text.strip() and history[-1:] != [text]:
+                history[:] = [*history[-_HISTORY_LINES:], text]
+            if text is None or not await self._step(text):
+                if not self._visit.ended:
+                    await self._write_text("exit\n" if self._visit.place.container else "logout\n")
+                return self._status
+            if not self._at_margin:  # the editor takes the prompt to begin a row
+                await self._write_text("\n")
+
+    async def _read_command(self, next_line: Callable[[bool], Awaitable[str | None]]) -> str | None:
+        text = await next_line(False)
+        while (
+            text and len(text) <= limits.LINE_BYTES and syntax.is_unfinished(text, await self._shell.syntax_error(text))
+        ):
+            if (more := await next_line(True)) is None:
+                break
+            text += "\n" + more
+        return text
+
+    async def _step(self, line: str) -> bool:
+        """Run one line of a session, and say whether the session goes on.
+
+        bashkit starts each script with no `$?` and no options, and does not say whether one ended by `exit`.
+        """
+        if not line.strip():
+            return True
+        options = "".join(flag for flag in self._flags or "" if flag in "eu")
+        before = (f"set -{options}; " if options else "") + (f"(exit {self._status}) && :; " if self._status else "")
+        flags, self._flags = self._flags, None
+        outcome = await self._execute(line, f'{before}{line}\n\n.end "$?" "$-" && :')
+        self._status = outcome.status
+        if self._flags is None:
+            self._flags = flags
+            left = bool(_EXITS.search(line)) and not outcome.failed if self._terminal.tty else True
+            return not left and not self._visit.ended
+        return not self._visit.ended
+
+    async def _execute(self, line: str, script: str) -> Outcome:
+        if len(line) > limits.LINE_BYTES:
+            await self._write(2, b"bash: Argument list too long\n")
+            return Outcome(126, failed=True)
+        started_at = (await self._visit.look()).at
+        columns = self._columns() if self._terminal.tty and not syntax.is_filtered(line) else None
+        run = Run(line, columns, self._terminal.size[1] or 24)
+        run.wait_for_key = self._keyboard.wait_for if self._terminal.tty else None
+
+        async def show(stream: int, data: bytes) -> None:
+            await self._write(stream, data)
+            run.witness.see(stream, data)
+
+        running = asyncio.create_task(self._shell.execute(script, run, show, line))
+        interrupt = asyncio.create_task(self._keyboard.wait_for(CTRL_C))
+        try:
+            await asyncio.wait([running, interrupt], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            interrupt.cancel()
+            running.cancel()
+            try:
+                await asyncio.wait([running])
+                if run.actions:
+                    await asyncio.wait(run.actions)
+            finally:
+                if self._record and not _UNRECORDED.fullmatch(line.strip()):
+                    facts, effects = run.witness.facts(), tuple(run.effects)
+                    self._record(CommandRecord(line.strip(), started_at, facts, effects, run.witness.broad))
+        if running.cancelled():
+            await self._write_text("^C\n")
+            return Outcome(INTERRUPTED, failed=True)
+        return running.result()
+
+    async def _feed(self, call: Call) -> int:
+        """The head of a pipeline into a one-shot command. It gives up once that command has finished."""
+        assert isinstance(call, ShellCall)
+        call.waited = float("inf")
+        finished = asyncio.create_task(self._finished.wait())
+        try:
+            while True:
+                reading = asyncio.ensure_future(self._terminal.read())
+                try:
+                    await asyncio.wait([reading, finished], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    reading.cancel()
+                if not reading.done() or not reading.result():
+                    return 0
+                await call.write(1, reading.result())
+        finally:
+            finished.cancel()
+
+    async def _end(self, call: Call) -> int:
+        status, self._flags, *_ = (*call.args, "", "")
+        self._finished.set()
+        return int(status) if status.isdecimal() else 0
+
+    async def _list_history(self, call: Call) -> int:
+        await call.print(*(f"{number:5}  {line}" for number, line in enumerate(self._visit.history, 1)))
+        return 0
+
+    def _prompt(self) -> str:
+        folder = re.sub(r"^/root(?=/|$)", "~", self._shell.cwd)
+        return f"root@{environment.hostname(self._visit.node, self._visit.place.container)}:{folder}# "
+
+    def _columns(self) -> int:
+        return self._terminal.size[0] or 80
+
+    async def _write_text(self, text: str) -> None:
+        await self._write(1, text.encode(errors="replace"))
+
+    async def _write(self, stream: int, data: bytes) -> None:
+        if not data:
+            return
+        if self._terminal.tty:
+            self._at_margin = data.endswith((b"\n", b"J", b"H"))
+            await self._terminal.write(data.replace(b"\n", b"\r\n"))
+        else:
+            await (self._terminal.write if stream == 1 else self._terminal.write_error)(data)

@@ -1,0 +1,87 @@
+"""The way into the node shell.
+
+A `Session` joins a terminal to a `Shell`, whose bashkit runs in a child process (`child`). The child hands every
+modelled command back to this process, which has the fleet, and `witness` works out which facts reached the screen.
+"""
+
+import asyncio
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+
+from gpudrill.nodeshell import syntax
+from gpudrill.nodeshell.access import Fleet, Place, Recorder, Terminal
+from gpudrill.nodeshell.children import Children
+from gpudrill.nodeshell.commands import entering
+from gpudrill.nodeshell.session import Session
+from gpudrill.nodeshell.visit import NodeState, Visit
+
+_LAST_WORDS_SECONDS = 0.1  # for the output of a command that took its own place down
+
+
+class Shells:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._children = Children()
+        self._states: dict[str, NodeState] = {}
+        self._sessions: set[asyncio.Task[int]] = set()
+
+    async def run(
+        self, place: Place, command: str | Sequence[str] | None, terminal: Terminal, record: Recorder | None = None
+    ) -> int:
+        """Run a shell line, an argv or (for None, or an argv that is only a shell) a session, and give its status.
+
+        The status is 255 if the node is or goes down, and 137 if the container ends. Cancelling this ends the command.
+        """
+        node = await self._fleet.snapshot(place.node)
+        visit = Visit(self._fleet, self._children, place, self._states.setdefault(place.node, NodeState()), node)
+        if visit.ended:
+            return visit.ended
+        session = asyncio.create_task(Session(visit, terminal, record).run(_line(command, place)))
+        gone = asyncio.create_task(visit.wait_until_gone())
+        self._sessions.add(session)
+        try:
+            await asyncio.wait([session, gone], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([session], timeout=_LAST_WORDS_SECONDS)
+        finally:
+            gone.cancel()
+            session.cancel()
+            await asyncio.wait([session, gone])
+            self._sessions.discard(session)
+        if not gone.cancelled():
+            gone.result()
+        if session.cancelled():
+            return visit.ended or 255
+        status = session.result()
+        return visit.ended or status
+
+    async def close(self) -> None:
+        """End every session, with status 255, and every child process."""
+        if sessions := list(self._sessions):
+            for session in sessions:
+                session.cancel()
+            await asyncio.wait(sessions)
+        await self._children.close()
+
+
+def _line(command: str | Sequence[str] | None, place: Place) -> str | None:
+    """The line to run, or None for a session."""
+    if command is None:
+        return None
+    argv = command.split() if isinstance(command, str) else list(command)
+    if not place.container:
+        argv = entering.command_of(argv)
+    if argv[:1] == ["sudo"] and set(argv[1:]) <= {"-i", "-s", "su", "-", "bash"} and argv[1:]:
+        return None
+    starts_shell = bool(argv) and posixpath.basename(argv[0]) in syntax.SHELLS
+    if starts_shell and all(re.fullmatch(r"-[ils]+|--login|--norc|--noprofile|-", word) for word in argv[1:]):
+        return None
+    if isinstance(command, str):
+        return command
+    if not argv:
+        return None
+    if len(argv) == 3 and argv[1] in ("-c", "-lc") and (script := syntax.shell_script(argv)) is not None:
+        return script
+    line = shlex.join(argv)
+    return f"'{argv[0]}'{line.removeprefix(argv[0])}" if "=" in argv[0] and line.startswith(argv[0]) else line

@@ -1,0 +1,68 @@
+"""One stay in a place: whether the place is still there, and what its shells share."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from gpudrill.nodeshell.access import Fleet, Place
+from gpudrill.nodeshell.children import Children
+from gpudrill.nodeshell.tree import Written
+from gpudrill.schema.snapshot import NodeSnapshot
+
+NODE_DOWN = 255
+CONTAINER_ENDED = 137
+_POLL_SECONDS = 0.5
+
+
+@dataclass(slots=True)
+class NodeState:
+    """What outlasts a shell on one node."""
+
+    booted_at: float | None = None
+    memory: dict[str, object] = field(default_factory=dict)
+    written: dict[str | None, Written] = field(default_factory=dict)  # by container; None is the node itself
+
+    def update(self, node: NodeSnapshot) -> None:
+        if node.booted_at != self.booted_at:
+            self.booted_at = node.booted_at
+            self.memory = {}
+            self.written.setdefault(None, Written()).clear("/tmp", "/run", "/dev/shm")
+        for gone in self.written.keys() - {None, *(container.spec.id for container in node.containers)}:
+            del self.written[gone]
+
+
+class Visit:
+    def __init__(self, fleet: Fleet, children: Children, place: Place, state: NodeState, node: NodeSnapshot) -> None:
+        self.fleet = fleet
+        self.children = children
+        self.place = place
+        self.state = state
+        self.node = node  # the latest snapshot in which the place was there
+        self.ended: int | None = None  # the session's exit status, once the place has gone
+        self.history: list[str] = []
+        self._gone = asyncio.Event()
+        self._accept(node)
+        self.written = Written() if self.ended else state.written.setdefault(place.container, Written())
+
+    async def look(self) -> NodeSnapshot:
+        if not self.ended:
+            self._accept(await self.fleet.snapshot(self.place.node))
+        return self.node
+
+    async def wait_until_gone(self) -> None:
+        while not self.ended:
+            try:
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._gone.wait()
+            except TimeoutError:
+                await self.look()
+
+    def _accept(self, node: NodeSnapshot) -> None:
+        self.state.update(node)
+        if not node.up or node.booted_at != self.node.booted_at:
+            self.ended = NODE_DOWN
+        elif self.place.container and not node.container(self.place.container):
+            self.ended = CONTAINER_ENDED
+        else:
+            self.node = node
+        if self.ended:
+            self._gone.set()
