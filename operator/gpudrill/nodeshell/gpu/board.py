@@ -11,7 +11,6 @@ SUBSYSTEM_ID = "16C1"
 BAR1_MIB = 131072
 MODULE_IDS = (7, 5, 6, 8, 1, 3, 4, 2)  # the socket on the board of each GPU, in bus order
 SOCKETS = 2
-PCIE_LANE_GBYTES = 3.2  # what a Gen5 lane delivers to a copy
 ADAPTER_TYPE = "MT4129"
 ADAPTER_BOARD = "MT_0000000838"
 ADAPTER_FIRMWARE = "28.41.1000"

@@ -58,7 +58,7 @@ class Flags:
             word = rest.pop(0)
             name, attached, value = word.partition("=")
             if name in self.unmodelled.split():
-                raise NotModelled(f"{self.command} {name}")
+                raise NotModelled(" ".join([*self.command.split()[1:], name]))
             entry = entries.get(name)
             if entry is None or (attached and entry[-1] not in "=?"):
                 raise self.unknown(word)
@@ -77,13 +77,13 @@ def getopts(
     """Parse as GNU getopt does, and fail in its words.
 
     `modelled` and `unmodelled` are option strings. `names` lists long options as `size=s`, by the letter that each
-    stands for, or bare when the option has no letter and no value. A modelled one of those ends in `!`.
+    stands for. One without a letter is bare if it is not modelled, and ends in `!` if it is.
     """
     letters = modelled + unmodelled
     long = {name.rstrip("!"): letter for name, _, letter in (entry.partition("=") for entry in names.split())}
     for word in args:
         if word.startswith("--") and (name := word[2:].partition("=")[0]) in names.split():
-            raise NotModelled(f"{command} --{name}")
+            raise NotModelled(f"--{name}")
     try:
         pairs, words = getopt.gnu_getopt(
             list(args), letters, [name + "=" * bool(key and f"{key}:" in letters) for name, key in long.items()]
@@ -99,7 +99,7 @@ def getopts(
     found = [((long[flag[2:]] or flag[2:]) if flag[1] == "-" else flag[1], value) for flag, value in pairs]
     for key, _ in found:
         if len(key) == 1 and key in unmodelled:
-            raise NotModelled(f"{command} -{key}")
+            raise NotModelled(f"-{key}")
     return found, words
 
 

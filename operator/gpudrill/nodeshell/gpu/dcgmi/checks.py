@@ -101,7 +101,7 @@ def _slowdown(trial: Trial) -> Finding | None:
 
 
 def _nvbandwidth(trial: Trial) -> Finding | None:
-    if trial.before.memory_utilization > BUSY_COPY_PERCENT:
+    if board.users(trial.node, trial.gpu.index) and trial.before.memory_utilization > BUSY_COPY_PERCENT:
         message = f"The memory copy utilization for the GPU: {trial.gpu.index} is greater than {BUSY_COPY_PERCENT}%."
         return Finding("Fail", f"{message} This may affect the results of the nvbandwidth test.")
     return None

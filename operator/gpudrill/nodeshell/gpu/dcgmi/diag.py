@@ -17,6 +17,7 @@ SECONDS = {1: 1, 2: 6, 3: 20, 4: 30}
 # yet slowed, is loaded for as long again.
 SUSPECT_TEMPERATURE = 73
 MESSAGE_WIDTH = 45
+ALL_GPUS = 0x7FFFFFFF  # the id of the group of all GPUs
 _LEVELS = {"1": 1, "quick": 1, "short": 1, "2": 2, "medium": 2, "3": 3, "long": 3, "4": 4, "xlong": 4}
 _OTHER_TESTS = ("sm_stress", "context_create", "eud", "cpu_eud", "nccl_tests")
 _FLAGS = engine.flags(
@@ -53,7 +54,7 @@ def _wanted(text: str) -> list[Check]:
     names = text.lower().replace(" ", "_").split(",")
     for name in names:
         if name in _OTHER_TESTS:
-            raise NotModelled(f"dcgmi diag -r {name}")
+            raise NotModelled(f"diag -r {name}")
         if name not in [check.name for check in CHECKS]:
             raise Failure(
                 engine.DIAGNOSTIC_FAILED, f'Error: requested test "{name}" was not found among possible test choices.'
@@ -70,25 +71,26 @@ async def _exercise(call: Call, gpus: Sequence[int], level: int) -> list[NodeSna
     unsettled = any(
         now and now.temperature >= SUSPECT_TEMPERATURE and not now.clock_events & checks.HEAT for now in last
     )
-    if level >= 3 and unsettled and all(last):
+    if level >= 3 and unsettled:
         samples += await _load(call, gpus, SECONDS[level])
     return samples
 
 
 async def _load(call: Call, gpus: Sequence[int], seconds: int) -> list[NodeSnapshot]:
     async with Load(call, NVVS, gpus, seconds) as load:
-        return [await load.sample() for _ in range(seconds - 1)]
+        samples = [node async for node in load.samples()]
+    if load.progress < 1 or not samples:
+        problem = "Return: (-30) DCGM GPU Diagnostic returned an error."
+        raise Failure(engine.DIAGNOSTIC_FAILED, f"Error: Unable to complete diagnostic for group {ALL_GPUS}. {problem}")
+    return samples
 
 
 def _judge(check: Check, node: NodeSnapshot, gpu: GpuSnapshot, samples: Sequence[NodeSnapshot]) -> Finding:
     if not gpu.readings:
         return checks.lost(gpu) if check.level == 1 else Finding("Skip")
     readings = [now for sample in samples if (now := sample.gpus[gpu.index].readings)]
-    if check.level > 1:
-        if refused := checks.context(node, gpu):
-            return refused
-        if len(readings) < len(samples):
-            return checks.lost(gpu)
+    if check.level > 1 and (refused := checks.context(node, gpu)):
+        return refused
     return check.judge(Trial(node, gpu, gpu.readings, readings)) or Finding("Pass")
 
 

@@ -61,7 +61,7 @@ def chosen(call: Call, options: Mapping[str, str]) -> list[GpuSnapshot]:
     gpus = call.node.gpus
     group = options.get("-g", "0")
     if group in ("1", "all_nvswitches"):
-        raise NotModelled("dcgmi on the group of NVSwitches")
+        raise NotModelled("the group of NVSwitches")
     if group not in ("0", "g", "all_gpus"):
         raise Failure(
             GENERIC_ERROR, f"Error: Unable to retrieve information about group {group}. Return: The Group is not found."

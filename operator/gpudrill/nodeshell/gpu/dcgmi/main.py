@@ -1,9 +1,16 @@
 """dcgmi's command line."""
 
-from gpudrill.nodeshell.gpu.dcgmi import diag, engine
+from gpudrill.nodeshell.gpu.dcgmi import diag, dmon, engine, health, listings
 from gpudrill.nodeshell.tool import Call, NotModelled
 
-_COMMANDS = {"diag": diag.run}
+_COMMANDS = {
+    "discovery": listings.discovery,
+    "group": listings.group,
+    "nvlink": listings.nvlink,
+    "health": health.run,
+    "diag": diag.run,
+    "dmon": dmon.run,
+}
 _OTHERS = "topo stats config policy fieldgroup introspect modules profile set test mndiag -h --help -v --vv"
 
 
@@ -15,7 +22,7 @@ async def run(call: Call) -> int:
         await call.print("", f"dcgmi  version: {engine.VERSION}")
         return 0
     if name in _OTHERS.split():
-        raise NotModelled(f"dcgmi {name}")
+        raise NotModelled(name)
     if name not in _COMMANDS:
         raise engine.parse_error("dcgmi", name, "ERROR: Invalid subsystem.")
     return await _COMMANDS[name](call)

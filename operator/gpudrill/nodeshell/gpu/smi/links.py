@@ -1,8 +1,8 @@
-"""`nvidia-smi topo`, `nvlink` and `mig`: how the GPUs are joined, and that they are not divided."""
+"""`nvidia-smi topo` and `nvlink`: how the GPUs are joined."""
 
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure, whole
-from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, NOT_FOUND, flags, select
+from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, flags, select
 from gpudrill.nodeshell.tool import Call, NotModelled
 
 _TOPO = flags(
@@ -15,12 +15,6 @@ _NVLINK = flags(
     ("-i --id=", "-l --link=", "-s --status", "-e --errorcounters"),
     "-h --help -c --capabilities -p --pcibusid -R --remotelinkinfo -sc -gc -g -r -ec --crcerrorcounters -re "
     "--reseterrorcounters -gt --getthroughput -sLowPwrThres -gLowPwrInfo -sBwMode -gBwMode -cBridge -info --info",
-)
-_MIG = flags(
-    "nvidia-smi mig",
-    ("-i --id=", "-lgi --list-gpu-instances", "-lci --list-compute-instances", "-lgip --list-gpu-instance-profiles"),
-    "-h --help -gi --gpu-instance-id -ci --compute-instance-id -lgipp -lcip -lcipp -cgi --create-gpu-instance -dgi "
-    "--destroy-gpu-instance -cci --create-compute-instance -dci --destroy-compute-instance -C",
 )
 _LEGEND = """
 Legend:
@@ -45,7 +39,7 @@ def _pcie_path(one: str, other: str) -> str:
 
 async def topo(call: Call) -> int:
     if not _TOPO.parse(call.args[1:]):
-        raise NotModelled("nvidia-smi topo without -m")
+        raise NotModelled("topo without -m")
     devices, ports = await select(call, None), call.node.ports
     gpus = {f"GPU{device.number}": device.gpu.pci_address for device in devices}
     ends = gpus | {f"NIC{order}": port.pci_address for order, port in enumerate(ports)}
@@ -69,7 +63,7 @@ async def topo(call: Call) -> int:
 async def nvlink(call: Call) -> int:
     options = _NVLINK.parse(call.args[1:])
     if not {"-s", "-e"} & set(options):
-        raise NotModelled("nvidia-smi nvlink without -s or -e")
+        raise NotModelled("nvlink without -s or -e")
     for device in await select(call, options.get("-i")):
         links = [link for link in range(device.model.nvlinks) if whole(options.get("-l", str(link))) == link]
         if not links:
@@ -81,11 +75,3 @@ async def nvlink(call: Call) -> int:
             else:  # the model's links make no errors
                 await call.print(*(f"\t Link {link}: {kind} Errors: 0" for kind in ("Replay", "Recovery", "CRC")), "")
     return 0
-
-
-async def mig(call: Call) -> int:
-    options = _MIG.parse(call.args[1:])
-    if not set(options) - {"-i"}:
-        raise NotModelled("nvidia-smi mig without -lgi, -lci or -lgip")
-    await select(call, options.get("-i"))
-    raise Failure(NOT_FOUND, "No MIG-enabled devices found.")

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gpudrill.nodeshell.gpu.options import Failure, whole
-from gpudrill.nodeshell.gpu.smi import links, monitors, report
+from gpudrill.nodeshell.gpu.smi import links, mig, monitors, report
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, bad_combination, flags, select
 from gpudrill.nodeshell.gpu.smi.queries import QUERIES, Csv
 from gpudrill.nodeshell.gpu.smi.settings import SETTERS
@@ -17,7 +17,7 @@ _COMMANDS = {
     "pmon": monitors.pmon,
     "topo": links.topo,
     "nvlink": links.nvlink,
-    "mig": links.mig,
+    "mig": mig.run,
 }
 # Each modelled option, with its line in the help.
 _OPTIONS = {

@@ -23,12 +23,12 @@ LOWER_MEMORY_CLOCK = 1593
 # What each word of `-d` shows, by XML tag.
 SECTIONS = {
     "MEMORY": "fb_memory_usage bar1_memory_usage cc_protected_memory_usage",
-    "UTILIZATION": "utilization",
+    "UTILIZATION": "utilization samples.utilization",
     "ECC": "ecc_mode ecc_errors",
     "TEMPERATURE": "temperature",
-    "POWER": "gpu_power_readings gpu_memory_power_readings module_power_readings edpp_multiplier",
+    "POWER": "gpu_power_readings gpu_memory_power_readings module_power_readings edpp_multiplier samples.power",
     "CLOCK": "clocks applications_clocks default_applications_clocks deferred_clocks max_clocks "
-    "max_customer_boost_clocks clock_policy",
+    "max_customer_boost_clocks clock_policy samples.clock",
     "COMPUTE": "compute_mode",
     "PIDS": "processes",
     "PERFORMANCE": "performance_state clocks_event_reasons clocks_event_reasons_counters sparse_operation_mode",
@@ -69,7 +69,8 @@ def _load_outline() -> list[Row]:
     return levels[0]
 
 
-OUTLINE = _load_outline()
+_ROWS = _load_outline()
+OUTLINE = [row for row in _ROWS if not row.tag.startswith("samples.")]  # only `-d` shows samples
 
 
 def chosen(display: str | None) -> list[Row]:
@@ -79,11 +80,11 @@ def chosen(display: str | None) -> list[Row]:
     tags = []
     for word in display.upper().split(","):
         if word in _OTHER_SECTIONS:
-            raise NotModelled(f"nvidia-smi -q -d {word}")
+            raise NotModelled(f"-q -d {word}")
         if word not in SECTIONS:
             raise Failure(BAD_ARGUMENT, "Failed to parse --display/-d flags")
         tags += SECTIONS[word].split()
-    return [row for row in OUTLINE if row.tag in tags]
+    return [row for row in _ROWS if row.tag in tags]
 
 
 def text(devices: Sequence[Device], rows: Sequence[Row]) -> Iterator[str | Line]:

@@ -1,0 +1,80 @@
+"""`dcgmi discovery`, `group` and `nvlink`.
+
+The engine lists the GPUs that it found at start, so a GPU that has since fallen off the bus is still here.
+"""
+
+from gpudrill.nodeshell.gpu.dcgmi import engine
+from gpudrill.nodeshell.gpu.options import Failure
+from gpudrill.nodeshell.tool import Call
+
+_DISCOVERY = engine.flags(
+    "discovery", ("-l --list",), "-i --info --gpuid --cpuid -g --group -c --compute-hierarchy -v -a"
+)
+_GROUP = engine.flags(
+    "group", ("-l --list",), "-c --create -d --delete -g --group -i --info -a --add -r --remove --default"
+)
+_NVLINK = engine.flags("nvlink", ("-s --link-status", "-e --errors", "-g --gpuid="), "--show-entity-ids")
+_LINK_ERRORS = ("CRC FLIT Error", "CRC Data Error", "Replay Error", "Recovery Error")
+
+
+def _required(name: str, flag: str) -> Failure:
+    return engine.parse_error(f"dcgmi {name}", "", f"Required argument missing: {flag}")
+
+
+async def discovery(call: Call) -> int:
+    if not _DISCOVERY.parse(call.args[1:]):
+        raise _required("discovery", "list")
+    engine.connect(call.node)
+    box = engine.Box(8, 70)
+    await call.print(
+        f"{len(call.node.gpus)} GPUs found.", box.rule(), box.row("GPU ID", "Device Information"), box.rule()
+    )
+    for gpu in call.node.gpus:
+        await call.print(
+            box.row(str(gpu.index), f"Name: {gpu.model.name}"),
+            box.row("", f"PCI Bus ID: {gpu.bus_id}"),
+            box.row("", f"Device UUID: {gpu.uuid}"),
+            box.rule(),
+        )
+    for kind, title in (("NvSwitches", "Switch ID"), ("ConnectX", "ConnectX")):
+        rule = f"+-{'-' * len(title)}-+"
+        await call.print(f"0 {kind} found.", rule, f"| {title} |", rule, rule)
+    await call.print("0 CPUs found.", box.rule(), box.row("CPU ID", "Device Information"), box.rule(), box.rule())
+    return 0
+
+
+async def group(call: Call) -> int:
+    if not _GROUP.parse(call.args[1:]):
+        raise _required("group", "list")
+    engine.connect(call.node)
+    box = engine.Box(19, 58)
+    groups = {"GPUS": ", ".join(f"GPU {gpu.index}" for gpu in call.node.gpus), "NVSWITCHES": "None"}
+    rows = [box.row("Groups")]
+    for number, (kind, members) in enumerate(groups.items()):
+        rows += [box.row(f"-> {number}"), box.row("   -> Group ID", number)]
+        rows += [box.row("   -> Group Name", f"DCGM_ALL_SUPPORTED_{kind}"), box.row("   -> Entities", members)]
+    await call.print(*box.table(["GROUPS", f"{len(groups)} groups found."], rows))
+    return 0
+
+
+async def nvlink(call: Call) -> int:
+    options = _NVLINK.parse(call.args[1:])
+    if "-s" not in options and not {"-e", "-g"} <= set(options):
+        raise _required("nvlink", "gpuid" if "-e" in options else "errors, link-status")
+    engine.connect(call.node)
+    if "-s" in options:
+        await call.print("+----------------------+", "|  NvLink Link Status  |", "+----------------------+", "GPUs:")
+        for gpu in call.node.gpus:
+            states = ["U" if gpu.readings else "D"] * gpu.model.nvlinks
+            await call.print(f"    gpuId {gpu.index}:", "        " + " ".join(states + ["_"] * (18 - len(states))))
+        await call.print(
+            "NvSwitches:", "    No NvSwitches found.", "", "Key: Up=U, Down=D, Disabled=X, Not Supported=_"
+        )
+        return 0
+    gpu, box = engine.chosen(call, {"-i": options["-g"]})[0], engine.Box(29, 48)
+    rows = []
+    for link in range(gpu.model.nvlinks):  # the model's links make no errors
+        rows.append(box.row(f"Link {link}"))
+        rows += [box.row(f"-> {kind}", 0 if gpu.readings else "Not Specified") for kind in _LINK_ERRORS]
+    await call.print(*box.table(["NVLINK Error Counts", f"GPU {gpu.index}"], rows))
+    return 0

@@ -1,0 +1,123 @@
+"""`ibstat` and `perfquery`, and the names of an InfiniBand port's counters."""
+
+from collections.abc import Iterator
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.snapshot import NodeSnapshot, PortSnapshot
+
+# perfquery's name, the sysfs name, and the bits at which the standard counter stops.
+_COUNTERS = (
+    ("SymbolErrorCounter", "symbol_error", 16),
+    ("LinkErrorRecoveryCounter", "link_error_recovery", 8),
+    ("LinkDownedCounter", "link_downed", 8),
+    ("PortRcvErrors", "port_rcv_errors", 16),
+    ("PortRcvRemotePhysicalErrors", "port_rcv_remote_physical_errors", 16),
+    ("PortRcvSwitchRelayErrors", "port_rcv_switch_relay_errors", 16),
+    ("PortXmitDiscards", "port_xmit_discards", 16),
+    ("PortXmitConstraintErrors", "port_xmit_constraint_errors", 8),
+    ("PortRcvConstraintErrors", "port_rcv_constraint_errors", 8),
+    ("CounterSelect2", "", 0),
+    ("LocalLinkIntegrityErrors", "local_link_integrity_errors", 4),
+    ("ExcessiveBufferOverrunErrors", "excessive_buffer_overrun_errors", 4),
+    ("QP1Dropped", "", 16),
+    ("VL15Dropped", "VL15_dropped", 16),
+    ("PortXmitData", "port_xmit_data", 32),
+    ("PortRcvData", "port_rcv_data", 32),
+    ("PortXmitPkts", "port_xmit_packets", 32),
+    ("PortRcvPkts", "port_rcv_packets", 32),
+    ("PortXmitWait", "port_xmit_wait", 32),
+)
+_EXTENDED = {name: file for name, file, _ in _COUNTERS[-5:-1]} | {
+    "PortUnicastXmitPkts": "unicast_xmit_packets",
+    "PortUnicastRcvPkts": "unicast_rcv_packets",
+    "PortMulticastXmitPkts": "multicast_xmit_packets",
+    "PortMulticastRcvPkts": "multicast_rcv_packets",
+}
+_FILES = [file for _, file, _ in _COUNTERS if file] + list(_EXTENDED.values())
+
+
+def counters(port: PortSnapshot) -> dict[str, int]:
+    """Every counter, by its sysfs name. Those that the model does not keep are zero, and all traffic is unicast."""
+    unicast = {f"unicast_{way}_packets": port.counters[f"port_{way}_packets"] for way in ("xmit", "rcv")}
+    return dict.fromkeys(_FILES, 0) | dict(port.counters) | unicast
+
+
+def shows_rate(node: NodeSnapshot, port: PortSnapshot) -> tuple[Shown, ...]:
+    return (Shown(Fact(f"{node.name}/{port.name}", "port.rate", float(port.rate_gbits)), str(port.rate_gbits)),)
+
+
+def port_named(node: NodeSnapshot, name: str) -> PortSnapshot | None:
+    return next((port for port in node.ports if port.name == name), None)
+
+
+async def ibstat(call: Call) -> int:
+    pairs, words = getopts("ibstat", call.args, "lsp", "devhV", 2, "list_of_cas=l short=s port_list=p help=h version=V")
+    flags, node = dict(pairs), call.node
+    ports = [port for port in node.ports if words[:1] in ([], [port.name])]
+    if not ports:
+        raise Failure(255, f"ibpanic: main: '{words[0]}' IB device can't be found: No such device", stderr=True)
+    if words[1:] and whole(words[1]) != 1:
+        raise Failure(255, f"ibpanic: main: stat of IB device '{words[0]}' failed: Invalid argument", stderr=True)
+    for port in ports:
+        if "l" in flags or "p" in flags:
+            await call.print(port.name if "l" in flags else f"{port.guid:#018x}")
+        elif words[1:]:
+            await call.print(f"CA: '{port.name}'", "Port 1:", *_port_lines(node, port, ""))
+        else:
+            await call.print(f"CA '{port.name}'", *_adapter_lines(port))
+            if "s" not in flags:
+                await call.print("\tPort 1:", *_port_lines(node, port, "\t\t"))
+    return 0
+
+
+def _adapter_lines(port: PortSnapshot) -> Iterator[str]:
+    yield f"\tCA type: {board.ADAPTER_TYPE}"
+    yield "\tNumber of ports: 1"
+    yield f"\tFirmware version: {board.ADAPTER_FIRMWARE}"
+    yield "\tHardware version: 0"
+    yield f"\tNode GUID: {port.guid:#018x}"
+    yield f"\tSystem image GUID: {port.guid:#018x}"
+
+
+def _port_lines(node: NodeSnapshot, port: PortSnapshot, indent: str) -> Iterator[Line]:
+    rows = {
+        "State": "Active" if port.active else "Down",
+        "Physical state": "LinkUp" if port.active else "Polling",
+        "Rate": port.rate_gbits,
+        "Base lid": port.lid,
+        "LMC": 0,
+        "SM lid": 1,
+        "Capability mask": "0xa751e848",
+        "Port GUID": f"{port.guid:#018x}",
+        "Link layer": "InfiniBand",
+    }
+    for label, value in rows.items():
+        yield Line(f"{indent}{label}: {value}", shows_rate(node, port) if label == "Rate" else ())
+
+
+async def perfquery(call: Call) -> int:
+    pairs, words = getopts(
+        "perfquery", call.args, "xC:P:", "XSDETcalrRGLs:t:y:devhV", 2, "extended=x Ca=C Port=P help=h"
+    )
+    options, node = dict(pairs), call.node
+    port = port_named(node, options.get("C", node.ports[0].name))
+    if port is None or options.get("P", "1") != "1":
+        problem = f"Failed to open '{options.get('C', '(null)')}' port '{options.get('P', '0')}'"
+        raise Failure(255, f"perfquery: iberror: failed: {problem}", stderr=True)
+    if words:
+        port = next((own for own in node.ports if own.lid == whole(words[0])), None)
+        if port is None or words[1:] not in ([], ["1"]):
+            raise NotModelled("a port on another node or a switch")
+    values = counters(port)
+    rows: dict[str, object] = {"PortSelect": 1, "CounterSelect": "0x0000"}
+    if "x" in options:
+        await call.print(f"# Port extended counters: Lid {port.lid} port 1 (CapMask: 0x5A00 CapMask2: 0x0000000)")
+        rows |= {name: values[file] for name, file in _EXTENDED.items()}
+    else:
+        await call.print(f"# Port counters: Lid {port.lid} port 1 (CapMask: 0x5A00)")
+        rows |= {name: min(values.get(file, 0), 2**bits - 1) if bits else "0x00" for name, file, bits in _COUNTERS}
+    await call.print(*(f"{name + ':':.<33}{value}" for name, value in rows.items()))
+    return 0

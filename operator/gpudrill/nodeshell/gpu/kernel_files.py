@@ -1,0 +1,93 @@
+"""What the GPU and InfiniBand drivers put under /proc and /sys, and Fabric Manager's log."""
+
+import time
+from collections.abc import Iterator
+
+from gpudrill.nodeshell.gpu import board, infiniband, pci
+from gpudrill.nodeshell.tool import Line
+from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot, PortSnapshot
+
+NDR_LANE_GBITS = 100
+Entries = Iterator[tuple[str, str | Line]]
+
+
+def files(node: NodeSnapshot) -> dict[str, list[Line]]:
+    """Each file's lines, by absolute path."""
+    found = {
+        "/proc/driver/nvidia/version": [
+            Line(f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {node.driver_version}  Release Build"),
+            Line("GCC version:  gcc version 12.3.0 (Ubuntu 12.3.0-1ubuntu1~22.04) "),
+        ],
+        "/var/log/fabricmanager.log": list(_fabric_log(node)),
+    }
+    for gpu in node.gpus:
+        found[f"/proc/driver/nvidia/gpus/{gpu.pci_address}/information"] = list(_information(node, gpu))
+    folders = {f"/sys/bus/pci/devices/{device.address}": _pci_files(node, device) for device in pci.devices(node)}
+    folders |= {f"/sys/class/infiniband/{port.name}": _port_files(node, port) for port in node.ports}
+    for folder, entries in folders.items():
+        for name, content in entries:
+            found[f"{folder}/{name}"] = [Line(content) if isinstance(content, str) else content]
+    return found
+
+
+def _information(node: NodeSnapshot, gpu: GpuSnapshot) -> Iterator[Line]:
+    rows = {
+        "Model: \t\t": gpu.model.name,
+        "IRQ:   \t\t": 17 + gpu.index,
+        "GPU UUID: \t": gpu.uuid,
+        "Video BIOS: \t": board.VBIOS.lower() if gpu.readings else "??.??.??.??.??",
+        "Bus Type: \t": "PCIe",
+        "DMA Size: \t": "52 bits",
+        "DMA Mask: \t": "0xfffffffffffff",
+        "Bus Location: \t": gpu.pci_address,
+        "Device Minor: \t": gpu.index,
+        "GPU Firmware: \t": node.driver_version,
+        "GPU Excluded:\t": "No",
+    }
+    return (Line(f"{label} {value}") for label, value in rows.items())
+
+
+def _pci_files(node: NodeSnapshot, device: pci.PciDevice) -> Entries:
+    yield from (("vendor", f"0x{device.vendor}"), ("device", f"0x{device.product}"), ("class", f"0x{device.kind}00"))
+    yield "numa_node", str(board.numa_node(device.address))
+    speed = f"{device.gigatransfers}.0 GT/s PCIe"
+    yield "max_link_speed", speed
+    # A lost device's registers read as ones, and the kernel decodes them as they are.
+    lost = device.width is None
+    yield "current_link_speed", "Unknown" if lost else speed
+    yield "max_link_width", "255" if lost else str(device.max_width)
+    yield "current_link_width", "63" if lost else Line(str(device.width), device.shows_width(node, str(device.width)))
+
+
+def _port_files(node: NodeSnapshot, port: PortSnapshot) -> Entries:
+    yield "board_id", board.ADAPTER_BOARD
+    yield "fw_ver", board.ADAPTER_FIRMWARE
+    yield "hca_type", board.ADAPTER_TYPE
+    yield "node_guid", port.guid.to_bytes(8).hex(":", 2)
+    yield "ports/1/lid", hex(port.lid)
+    yield "ports/1/link_layer", "InfiniBand"
+    yield "ports/1/state", "4: ACTIVE" if port.active else "1: DOWN"
+    yield "ports/1/phys_state", "5: LinkUp" if port.active else "2: Polling"
+    rate = f"{port.rate_gbits} Gb/sec ({port.rate_gbits // NDR_LANE_GBITS}X NDR)"
+    yield "ports/1/rate", Line(rate, infiniband.shows_rate(node, port))
+    for name, value in infiniband.counters(port).items():
+        yield f"ports/1/counters/{name}", str(value)
+
+
+def _fabric_log(node: NodeSnapshot) -> Iterator[Line]:
+    """The last start of the service, and a multicast group for each container that has since used several GPUs."""
+    service = node.services["nvidia-fabricmanager"]
+    starts = (line.at for line in reversed(node.journal) if line.text.startswith("Started nvidia-fabricmanager."))
+    since = service.since if service.active else next(starts, node.booted_at)
+    entries = [
+        (since, f"Fabric Manager version {node.driver_version} is running with the following configuration options"),
+        (since, "Logging level = 4"),
+        (since, "Logging file name/path = /var/log/fabricmanager.log"),
+        (since, "Successfully configured all the available NVSwitches to route GPU NVLink traffic."),
+    ]
+    teams = sorted(found.started_at for found in node.containers if len(found.spec.gpus) > 1)
+    if service.active:
+        entries += [(at, f"multicast group {group} is allocated.") for group, at in enumerate(teams) if at >= since]
+    for at, text in entries:
+        stamp = time.strftime("%b %d %Y %H:%M:%S", time.gmtime(at))
+        yield Line(f"[{stamp}] [INFO] [tid {service.pid or 2204}] {text}")

@@ -1,0 +1,175 @@
+"""nccl-tests' `all_reduce_perf`, in one process on one node."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.load import Load, is_closed
+from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
+from gpudrill.nodeshell.tool import Call, Line
+from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
+
+COMMAND = "all_reduce_perf"
+SECONDS = 5
+BUS_GBYTES = 478.0  # eight GPUs, through the switches' own reduction
+RING_GBYTES = 365.0  # fewer
+COPY_GBYTES = 1400.0  # one GPU only copies its buffer
+LATENCY_US = 4.2  # for each GPU
+LINK_BOUND_CLOCK = 1400  # MHz; below this the SMs cannot keep the links full
+PASS_SHARE = 0.95  # of the healthy speed
+CONTEXT_MIB = 1200
+MOST_SIZES = 4096
+CUDA_FAILURE = 2
+_LONG = "minbytes=b maxbytes=e stepbytes=i stepfactor=f ngpus=g iters=n warmup_iters=w nthreads=t check=c op=o help=h"
+_HEADING = (
+    "#",
+    f"#{'out-of-place':>74}{'in-place':>31}          ",
+    "#       size         count      type   redop    root" + "     time   algbw   busbw #wrong" * 2,
+    "#        (B)    (elements)" + " " * 26 + "     (us)  (GB/s)  (GB/s)       " * 2,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    smallest: int
+    largest: int
+    step: int
+    factor: int
+    gpus: int
+    warm_up: int
+    iterations: int
+
+    @property
+    def sizes(self) -> list[int]:
+        found = [self.smallest]
+        while len(found) < MOST_SIZES:
+            size = found[-1] * self.factor if self.factor > 1 else found[-1] + self.step
+            if not found[-1] < size <= self.largest:
+                break
+            found.append(size)
+        return found
+
+    def title(self) -> str:
+        step = f"{self.factor}(factor)" if self.factor > 1 else f"{self.step}(bytes)"
+        return (
+            f"# nThread 1 nGpus {self.gpus} minBytes {self.smallest} maxBytes {self.largest} step: {step} "
+            f"warmup iters: {self.warm_up} iters: {self.iterations} agg iters: 1 validation: 1 graph: 0"
+        )
+
+
+def _plan(args: Sequence[str]) -> Plan:
+    options = dict(getopts(COMMAND, args, "b:e:i:f:g:n:w:", "t:m:N:p:c:o:d:r:z:y:T:G:C:a:R:h", 0, _LONG)[0])
+
+    def size(flag: str, name: str, default: str) -> int:
+        if not (found := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]*)?)([KMG]?)B?", options.get(flag, default).upper())):
+            raise Failure(255, f"invalid size specified for '{name}'", stderr=True)
+        return int(float(found[1]) * (1 << 10 * " KMG".index(found[2] or " ")))
+
+    smallest, largest = size("b", "minbytes", "32M"), size("e", "maxbytes", "32M")
+    if smallest > largest:
+        raise Failure(255, f"invalid sizes for 'minbytes' and 'maxbytes': {smallest} > {largest}", stderr=True)
+    counts = (
+        whole(options.get(flag, default)) or 0 for flag, default in zip("fgwn", ("1", "1", "5", "20"), strict=True)
+    )
+    return Plan(smallest, largest, size("i", "stepbytes", "1M"), *counts)
+
+
+def _devices(call: Call) -> list[GpuSnapshot]:
+    """What CUDA enumerates. It reads CUDA_VISIBLE_DEVICES up to the first entry that names no GPU."""
+    present = [gpu for gpu in call.node.gpus if gpu.readings]
+    if "CUDA_VISIBLE_DEVICES" not in call.env:
+        return present
+    names = {name: gpu for order, gpu in enumerate(present) for name in (str(order), gpu.uuid)}
+    found: list[GpuSnapshot] = []
+    for name in call.env["CUDA_VISIBLE_DEVICES"].split(","):
+        if name not in names or names[name] in found:
+            break
+        found.append(names[name])
+    return found
+
+
+def _cuda_error(node: NodeSnapshot, gpus: Sequence[GpuSnapshot], plan: Plan) -> str | None:
+    if not board.has_fabric(node):
+        return "system not yet initialized"
+    if not gpus:
+        return "no CUDA-capable device is detected"
+    if len(gpus) < plan.gpus:
+        return "invalid device ordinal"
+    if any(is_closed(node, gpu) for gpu in gpus):
+        return "CUDA-capable device(s) is/are busy or unavailable"
+    wanted = CONTEXT_MIB + 3 * plan.largest / 2**20  # to send, to receive and to check
+    if any(gpu.readings and gpu.readings.memory_used_mib + wanted > gpu.model.memory_mib for gpu in gpus):
+        return "out of memory"
+    return None
+
+
+def _failure(node: NodeSnapshot, pid: int, error: str) -> Failure:
+    return Failure(
+        CUDA_FAILURE,
+        f"{node.name}: Test CUDA failure common.cu:1030 '{error}'",
+        f" .. {node.name} pid {pid}: Test failure common.cu:937",
+    )
+
+
+def _speed(node: NodeSnapshot, gpus: Sequence[GpuSnapshot]) -> float:
+    """The slowest rank sets the pace, and a rank has only its share of a GPU that others use."""
+    readings = {gpu.index: node.gpus[gpu.index].readings for gpu in gpus}
+    return min(
+        min(now.sm_clock / LINK_BOUND_CLOCK, 1) / max(len(board.users(node, index)), 1)
+        for index, now in readings.items()
+        if now
+    )
+
+
+def _row(size: int, ranks: int, speed: float) -> tuple[str, float]:
+    """A line of results, and its bus bandwidth."""
+    hops = 2 * (ranks - 1) / ranks
+    rate = (BUS_GBYTES if ranks == 8 else RING_GBYTES) / hops if hops else COPY_GBYTES
+    text, bus = f"{size // 4 * 4:>12}  {size // 4:>12}     float     sum      -1", 0.0
+    for place in (0, 1):
+        unevenness = 1 + 0.004 * math.sin(size + place)
+        microseconds = (LATENCY_US * ranks + size / rate / 1000) / speed * unevenness
+        algorithm = size / microseconds / 1000
+        decimals = 0 if microseconds >= 10000 else 1 if microseconds >= 100 else 2
+        text += f"  {microseconds:>7.{decimals}f}  {algorithm:>6.2f}  {algorithm * hops:>6.2f}      0"
+        bus += algorithm * hops / 2
+    return text, bus
+
+
+async def run(call: Call) -> int:
+    plan, node = _plan(call.args), call.node
+    gpus = _devices(call)[: plan.gpus]
+    await call.print(plan.title(), "#", "# Using devices")
+    if error := _cuda_error(node, gpus, plan):
+        raise _failure(node, max(process.pid for process in node.processes) + 1, error)
+    sizes = plan.sizes
+    speeds: list[float] = []
+    rates: list[float] = []
+
+    async def report(count: int) -> None:
+        for size in sizes[len(rates) : count]:
+            text, rate = _row(size, len(gpus), speeds[-1])
+            rates.append(rate)
+            await call.print(text)
+
+    async with Load(call, COMMAND, [gpu.index for gpu in gpus], SECONDS) as load:
+        pid = min(load.pids, default=0)
+        for rank, gpu in enumerate(gpus):
+            await call.print(
+                f"#  Rank {rank:>2} Group  0 Pid {pid:>6} on {node.name:>10} device {rank:>2} "
+                f"[{gpu.pci_address[:-2]}] {gpu.model.name}"
+            )
+        await call.print(*_HEADING)
+        async for sample in load.samples():
+            speeds.append(_speed(sample, gpus))
+            await report(int(load.progress * len(sizes)))
+    if load.progress < 1 or not speeds:
+        raise _failure(node, pid, "unspecified launch failure")
+    await report(len(sizes))
+    # A collective's result belongs to all its GPUs: it does not say which of them was slow.
+    average, verdict = f"{sum(rates) / len(rates):g}", "pass" if min(speeds) >= PASS_SHARE else "fail"
+    shown = tuple(board.shows(node, gpu.index, "diagnostic", verdict, average) for gpu in gpus)
+    await call.print("# Out of bounds values : 0 OK", Line(f"# Avg bus bandwidth    : {average} ", shown), "#", "")
+    return 0
