@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from gpudrill.nodeshell import limits
 from gpudrill.nodeshell.channel import Closed
 from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotModelled, Tool
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, resolve
@@ -101,8 +103,11 @@ class ShellCall(Call):
     @contextlib.asynccontextmanager
     async def subshell(self) -> AsyncIterator[Callable[[str], Awaitable[int]]]:
         """Another shell in the same place, which writes to this command's output."""
+        if self.run.subshells >= limits.SUBSHELLS:
+            raise BadUsage("fork: Resource temporarily unavailable")
         shell = type(self.shell)(self.shell.visit, dict(self.env), self.cwd)
         self.wrote = True
+        self.run.subshells += 1
 
         async def run_line(line: str) -> int:
             return (await shell.execute(line, self.run, self.write)).status
@@ -110,6 +115,7 @@ class ShellCall(Call):
         try:
             yield run_line
         finally:
+            self.run.subshells -= 1
             await shell.close()
 
     async def refresh(self) -> NodeSnapshot:
@@ -137,13 +143,27 @@ class ShellCall(Call):
         self.wrote = True
         self.shell.write_file(self.locate(path), Entry("file", data, modified=self.node.at), self.run)
 
+    async def delegate(self, argv: Sequence[str]) -> int:
+        """Run another command with this one's input and output."""
+        if argv[0] not in self.shell.tools:
+            async with self.subshell() as run_line:
+                return await run_line(shlex.join(argv))
+        return await self._perform_inner(argv, None)
+
+    async def _perform_inner(self, argv: Sequence[str], captured: list[Line] | None) -> int:
+        inner = ShellCall(self.shell, self.run, self._number, argv, self.env, self.cwd)
+        inner._captured = captured
+        try:
+            return await inner.perform(self.shell.tools[argv[0]])
+        finally:
+            self.acted |= inner.acted
+            self.wrote |= inner.wrote
+            self.waited += inner.waited
+
     async def capture(self, name: str, *args: str) -> list[Line]:
         if name not in self.shell.tools:
             return [Line(f"{name}: command not found")]
-        inner = ShellCall(self.shell, self.run, self._number, [name, *args], self.env, self.cwd)
-        inner._captured = []
-        await inner.perform(self.shell.tools[name])
-        self.acted |= inner.acted
-        self.waited += inner.waited
+        lines: list[Line] = []
+        await self._perform_inner([name, *args], lines)
         await asyncio.sleep(0)  # a report captures many tools, and none of them need wait for anything
-        return inner._captured
+        return lines

@@ -8,6 +8,7 @@ from gpudrill.nodeshell.tree import Entry, Tree
 from gpudrill.schema.snapshot import NodeSnapshot
 
 MISSING_NOTE = "gpudrill: `help` lists the commands that the lab models"
+MISSING_FILE_NOTE = "gpudrill: the lab models only some of the system's files"
 
 # bashkit's own, which work on text and files and claim nothing about the machine.
 KEPT = (
@@ -16,7 +17,7 @@ KEPT = (
     "gawk", "grep", "gunzip", "gzip", "head", "hexdump", "join", "jq", "less", "ln", "md5sum", "mkdir", "mktemp",
     "more", "mv", "nice", "nl", "nohup", "numfmt", "od", "paste", "printenv", "printf", "pwd", "readlink", "realpath",
     "rev", "rm", "rmdir", "sed", "seq", "sh", "sha1sum", "sha256sum", "shuf", "sort", "split", "strings", "sudo",
-    "sync", "tac", "tar", "tee", "test", "timeout", "touch", "tr", "true", "uniq", "wc", "whoami", "xargs", "xxd",
+    "sync", "tac", "tar", "tee", "test", "touch", "tr", "true", "uniq", "wc", "whoami", "xargs", "xxd",
     "yes",
 )  # fmt: skip
 # On a real node, but bashkit's would describe bashkit, or the lab has nothing behind them.
@@ -41,6 +42,9 @@ _KEYWORDS = (
     "until", "while",
 )  # fmt: skip
 _MISSING = re.compile(rb"^(?:[\w./-]+: line \d+|bash): (.{1,200}?): command not found(?:\. .*)?$", re.MULTILINE)
+_MISSING_FILE = re.compile(
+    rb"^.{1,60}[ ']/(?:proc|sys|etc|var|usr|run|boot)/.{1,300}: No such file or directory$", re.M
+)
 
 
 def modelled(node: NodeSnapshot, container_id: str | None) -> list[Tool]:
@@ -64,22 +68,27 @@ def command_names(node: NodeSnapshot, container_id: str | None) -> list[str]:
 
 
 def program_files(node: NodeSnapshot, container_id: str | None) -> Tree:
-    """A file for each command, so that `which` and absolute paths work. bashkit knows these by their second line."""
-    folders = dict.fromkeys(KEPT, "/usr/bin") | {tool.name: tool.path for tool in modelled(node, container_id)}
-    scripts = {
-        f"{folder}/{name}": f'# bashkit builtin: {name}\nexec {name} "$@"' for name, folder in folders.items() if folder
-    }
+    """A file for each command, so that `which` and absolute paths work.
+
+    bashkit runs its own version of a command whose file has its marker, even if we have replaced that command.
+    """
+    scripts = {f"/usr/bin/{name}": f'# bashkit builtin: {name}\nexec {name} "$@"' for name in KEPT}
+    scripts |= {f"{tool.path}/{tool.name}": f'{tool.name} "$@"' for tool in modelled(node, container_id) if tool.path}
     scripts |= {f"/usr/bin/{name}": script for name, script in SCRIPTS.items()}
     built = node.boots[0] - 90 * 86400
     return {path: Entry("file", f"#!/bin/sh\n{script}\n".encode(), 0o755, built) for path, script in scripts.items()}
 
 
 def explain_missing(output: bytes) -> bytes:
-    """Put bash's words for an unknown command in place of bashkit's, which suggest commands of its own."""
-    note = MISSING_NOTE.encode()
-    if b"command not found" not in output or note in output:
-        return output
-    return _MISSING.sub(lambda found: b"bash: " + found[1] + b": command not found\n" + note, output)
+    """Put bash's words for an unknown command in place of bashkit's, which suggest commands of its own.
+
+    A missing command or system file may only be missing from the lab, so a note follows.
+    """
+    if b"command not found" in output and MISSING_NOTE.encode() not in output:
+        output = _MISSING.sub(rb"bash: \1: command not found\n" + MISSING_NOTE.encode(), output)
+    if b"No such file" in output and MISSING_FILE_NOTE.encode() not in output:
+        output = _MISSING_FILE.sub(rb"\g<0>\n" + MISSING_FILE_NOTE.encode(), output, count=1)
+    return output
 
 
 async def _refuse(_: Call) -> int:

@@ -10,6 +10,7 @@ import functools
 import itertools
 import os
 import resource
+import signal
 import socket
 import time
 from typing import Any
@@ -140,12 +141,19 @@ class Interpreter:
         runaway.set()
         self.bash.cancel()
         await asyncio.sleep(limits.STOP_SECONDS)
-        os._exit(limits.RUNAWAY_STATUS)
+        signal.raise_signal(signal.SIGALRM)
+
+
+def _put_off_alarm() -> None:
+    """The alarm needs no Python to kill us, so it also ends a child that is too stuck to see its parent go."""
+    signal.alarm(limits.STUCK_SECONDS)
+    asyncio.get_running_loop().call_later(1, _put_off_alarm)
 
 
 async def _serve() -> None:
     channel = Channel(*await asyncio.open_connection(sock=socket.socket(fileno=0)))
     files = ChildFiles()
+    _put_off_alarm()
 
     async def begin(**settings: Any) -> None:
         shell = Interpreter(channel, files, **settings)
@@ -166,5 +174,5 @@ def main() -> None:
     ):
         with contextlib.suppress(ValueError, OSError):  # it is lower already
             resource.setrlimit(limit, (value, value))
-    os.nice(5)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     asyncio.run(_serve())

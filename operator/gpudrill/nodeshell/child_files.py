@@ -52,8 +52,8 @@ class ChildFiles:
             with contextlib.suppress(RuntimeError):
                 if kind == "directory":
                     files.mkdir(inner, recursive=True)
-                elif kind == "file":
-                    files.write_file(inner, data)
+                elif kind in ("file", "device"):
+                    files.write_file(inner, data if kind == "file" else b"")
                 else:
                     with contextlib.suppress(RuntimeError):
                         files.remove(inner, recursive=True)

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import re
+import signal
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gpudrill.nodeshell import catalogue, limits, mirror
+from gpudrill.nodeshell import catalogue, limits, mirror, reading
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.channel import Closed
 from gpudrill.nodeshell.children import Child, TooManyShells
@@ -35,6 +36,7 @@ class Run:
     def __init__(self, command: str, columns: int | None, rows: int) -> None:
         self.columns = columns  # None unless its commands write to a terminal
         self.rows = rows
+        self.subshells = 0
         self.wait_for_key: Callable[[str], Awaitable[None]] | None = None  # on a terminal
         self.witness = Witness(command)
         self.effects: list[Effect] = []
@@ -78,7 +80,8 @@ class Shell:
         self.cwd = cwd or environment.home(visit.place.container)
         self.preamble = ""  # a silent script, run first in each new child
         self._child: Child | None = None
-        self._sound = True
+        self._begun = False  # an interruption can leave a child half set up
+        self._sound = True  # whether the child may serve another shell
 
     async def request(self, kind: str, /, **arguments: object) -> Any:
         if self._child is None:
@@ -129,16 +132,17 @@ class Shell:
                 await run.act(self.visit, NodeAction("fill_disk", name=container_id, value=change))
 
     async def _begin(self) -> Child:
-        if self._child and self._child.channel.closed:
+        if self._child and (self._child.channel.closed or not self._begun):
             await self.close()
         if self._child is None:
-            self._child, self._sound = await self.visit.children.take(), False
+            self._begun = self._sound = False
+            self._child = await self.visit.children.take()
             self.mirror.adopt(self._child.files)
             hostname = environment.hostname(self.visit.node, self.visit.place.container)
             await self.request("begin", hostname=hostname, cwd=self.cwd, env=self.env, commands=list(self.tools))
             if self.preamble:
                 await self.request("run", script=self.preamble)
-            self._sound = True
+            self._begun = self._sound = True
         return self._child
 
     async def _execute(self, execution: "_Execution", script: str) -> tuple[Outcome, str]:
@@ -196,7 +200,7 @@ class Shell:
         status = await self.close()
         if failure:
             raise failure
-        reason = _FLOOD if execution.flooded.is_set() else _RUNAWAY if status == limits.RUNAWAY_STATUS else _CRASH
+        reason = _FLOOD if execution.flooded.is_set() else _RUNAWAY if status == -signal.SIGALRM else _CRASH
         return Outcome(STOPPED, failed=True), f"gpudrill: {reason}; the shell has lost its variables and functions"
 
 
@@ -215,8 +219,9 @@ class _Execution:
     async def send_files(self, *, force: bool) -> None:
         files = self._shell.mirror
         if files.regenerate(force=force):
-            for path, entry in files.named(self._line, self._cwd):
-                self.run.offer_file(path, entry, self._shell.visit.node.at)
+            tree = files.tree
+            for path in reading.files_read(self._line, self._cwd, tree):
+                self.run.offer_file(path, tree[path], self._shell.visit.node.at)
         if updates := files.updates():
             await self._shell.request("put", updates=updates)
 

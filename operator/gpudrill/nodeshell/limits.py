@@ -4,6 +4,7 @@
 READ_ONLY = {"/proc": (), "/sys": (), "/usr/bin": ("/bin",), "/usr/sbin": ("/sbin",)}
 
 CHILDREN = 32
+SUBSHELLS = 4  # for each command line, so that one cannot take all the children
 MEMORY_BYTES = 512 << 20
 OUTPUT_BYTES = 8 << 20  # for each command line; bashkit itself goes quiet at 10 MiB
 LINE_BYTES = 256 << 10
@@ -14,4 +15,4 @@ WRITTEN_FILES = 2000
 CPU_SHARE = 0.2
 CPU_SECONDS = 2.0
 STOP_SECONDS = 1.0  # from asking a line to stop to killing its shell
-RUNAWAY_STATUS = 99  # a child's exit status when it could not stop a line that was over its CPU allowance
+STUCK_SECONDS = 5  # a child whose event loop has not run for so long is ended by its own alarm

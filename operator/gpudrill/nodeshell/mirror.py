@@ -5,15 +5,13 @@ before each line and after each such command, which includes `sleep`.
 """
 
 import dataclasses
-import fnmatch
-from collections.abc import Iterator
 from typing import Any
 
-from gpudrill.nodeshell import catalogue, limits, syntax
+from gpudrill.nodeshell import catalogue, limits
 from gpudrill.nodeshell.linux import files
-from gpudrill.nodeshell.tree import Entry, Source, Tree, absolute, resolve, under, with_folders
+from gpudrill.nodeshell.tree import Entry, Source, Tree, with_folders
 from gpudrill.nodeshell.visit import Visit
-from gpudrill.nodeshell.witness import Witness
+from gpudrill.nodeshell.witness import SAVED_LINES, Witness
 
 FRESH_SECONDS = 0.2
 NO_ROOM = (
@@ -21,8 +19,7 @@ NO_ROOM = (
     "yours in each place, and has dropped the rest"
 )
 RESTORED = "changes to files that the lab provides are not modelled; those files are back as they were"
-_NOT_SENT = ("/bin", "/sbin")  # links here, and mounts in the child
-_MOST_WORDS = 40
+_NOT_SENT = ("/bin", "/sbin", "/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")  # the child has its own
 
 
 class Mirror:
@@ -58,7 +55,7 @@ class Mirror:
     def updates(self) -> list[list[Any]]:
         """What the child lacks, which from now on it is taken to have."""
         tree = with_folders(self.tree, self._visit.node.at)
-        wanted = {path: entry for path, entry in tree.items() if entry.kind != "device" and path not in _NOT_SENT}
+        wanted = {path: entry for path, entry in tree.items() if path not in _NOT_SENT}
         stale = [
             path for path, old in self._held.items() if not old or path not in wanted or wanted[path].kind != old.kind
         ]
@@ -86,34 +83,5 @@ class Mirror:
     def write(self, path: str, entry: Entry, sources: tuple[Source, ...]) -> bool:
         old = self._visit.written.entries.get(path)
         if old and old.data and entry.data.startswith(old.data) and old.sources is not sources:
-            sources = (old.sources + sources)[-len(sources) - 10_000 :]
+            sources = (old.sources + sources)[-2 * SAVED_LINES :]
         return self._visit.written.put(path, dataclasses.replace(entry, sources=sources if entry.data else ()))
-
-    def named(self, line: str, cwd: str) -> Iterator[tuple[str, Entry]]:
-        """The files with facts that a line may read: those that its words name, and those in folders that they name."""
-        tree = self.tree
-        tagged = {path: entry for path, entry in tree.items() if entry.sources}
-        patterns: set[str] = set()
-        folders = [cwd]
-        for command in syntax.commands(line) if tagged else ():
-            if command.name in ("echo", "printf") and "$(" not in line:
-                continue
-            words = [part for word in command.words[1:] + command.files for part in word.split()][:_MOST_WORDS]
-            words += ["."] if command.name == "find" or any(word in ("-r", "-R", "-ri") for word in words) else []
-            home = "/root"
-            paths = [absolute(top, word.replace("~", home, word[0] == "~")) for word in words for top in folders[-2:]]
-            if command.name == "cd":
-                folders += paths[-1:]
-            elif len(patterns) < 4 * _MOST_WORDS:
-                patterns.update(resolve(tree, path) for path in paths)
-        variable = [_globbed(pattern) for pattern in patterns if "$" in pattern or "*" in pattern or "?" in pattern]
-        for path, entry in tagged.items():
-            if any(under(path, top) for top in patterns) or any(fnmatch.fnmatchcase(path, one) for one in variable):
-                yield path, entry
-
-
-def _globbed(pattern: str) -> str:
-    """A glob for whatever a word with variables may come to, and for what is below it."""
-    parts = pattern.split("/")
-    last = max((number for number, part in enumerate(parts) if "$" in part), default=None)
-    return (pattern if last is None else "/".join(["*", *parts[last + 1 :]])) + "*"

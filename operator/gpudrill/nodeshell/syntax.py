@@ -21,6 +21,7 @@ _FILTERS = {
     "cut": (0, "dfcb"),
     "sort": (0, "kt"),
 }
+_NO_INPUT = re.compile(r" --(help|version)$|^jq -n|^.?grep -[a-z]*[rR]|^awk (-v \S+ )*BEGIN *\{(?!.*\}\s*[{/]|.*END)")
 _ALWAYS_READ = {"read", "mapfile", "readarray", "tee", "tr", "xargs"}
 
 
@@ -91,6 +92,8 @@ def _reads(command: Command) -> bool:
         return True
     if command.name not in _FILTERS:
         return command.name == "tar" and "-" in command.words and "x" in command.words[1]
+    if _NO_INPUT.search(" ".join([command.name, *command.words[1:]])):
+        return False
     allowed, valued = _FILTERS[command.name]
     pairs = zip(command.words, command.words[1:], strict=False)
     operands = [word for before, word in pairs if not word.startswith("-") and not _takes_value(before, valued)]

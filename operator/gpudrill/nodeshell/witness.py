@@ -19,6 +19,7 @@ from gpudrill.schema.facts import Fact, condense
 BROAD_LINES = 600
 BROAD_ORIGINS = 3
 KEPT_LINES = 30_000  # a command that runs for long is matched against its latest output
+SAVED_LINES = 10_000
 _COMPARISONS = 100_000  # that may go into one offer, so that a flood cannot stall the lab
 _LONGEST_LINE = 4096
 _TOKEN = re.compile(r"[A-Za-z_]+|\d+(?:\.\d+)?")
@@ -43,7 +44,7 @@ class Witness:
 
     def _forget(self) -> None:
         self._sources: list[Source] = []
-        self._times: list[float] = []
+        self._dated: list[Source] = []
         self._equal: dict[str, list[int]] = {}  # unclaimed lines by their text
         self._holding: dict[str, set[int]] = {}  # lines by their tokens, filled when first needed
         self._indexed = 0
@@ -59,7 +60,7 @@ class Witness:
         for origin, line in sources:
             self._equal.setdefault(line.text.rstrip(), []).append(len(self._sources))
             self._sources.append((origin, line))
-            self._times.append(at)
+            self._dated.append((origin, _dated(line, at)))
             for shown in line.shown:
                 self._values.update(_TOKEN.findall(shown.text))
         self._allowance = _COMPARISONS
@@ -83,9 +84,7 @@ class Witness:
 
     def saved(self) -> tuple[Source, ...]:
         """The lines that a file written just now may hold, with their facts dated."""
-        if not self._values:
-            return ()
-        return tuple((origin, _dated(line, at)) for (origin, line), at in zip(self._sources, self._times, strict=True))
+        return tuple(self._dated[-SAVED_LINES:]) if self._values else ()
 
     def _match(self, text: str) -> None:
         self._allowance -= 1

@@ -1,6 +1,5 @@
 """`chroot /host`, `nsenter -t 1` and `su`: the ways into a node, which leave a shell that is on one where it is."""
 
-import shlex
 from collections.abc import Sequence
 
 from gpudrill.nodeshell.calls import ShellCall
@@ -29,8 +28,7 @@ async def enter(call: ShellCall) -> int:
     argv = command_of([call.name, *call.args])
     if argv[1:] == call.args and argv[0] == call.name:
         raise NotModelled("any way but into the node itself")
-    async with call.subshell() as run_line:
-        return await run_line(shlex.join(argv))
+    return await call.delegate(argv)
 
 
 TOOLS = (

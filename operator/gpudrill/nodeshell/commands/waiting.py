@@ -1,4 +1,4 @@
-"""`sleep`, and the commands that redraw the screen: `watch` and `top`."""
+"""`sleep`, `timeout`, and the commands that redraw the screen: `watch` and `top`."""
 
 import asyncio
 import re
@@ -9,23 +9,36 @@ from gpudrill.nodeshell.commands.base import command
 from gpudrill.nodeshell.editor import CLEAR_SCREEN
 from gpudrill.nodeshell.linux import clock, environment, top
 from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.tool import BadUsage
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _FOR_EVER = 1e9
 _SHORTEST_INTERVAL = 0.1
 
 
+def _seconds(call: ShellCall, word: str | None) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+|inf(?:inity)?)([smhd]?)", word or "")
+    if not found:
+        problem = "missing operand" if word is None else f"invalid time interval '{word}'"
+        raise BadUsage(f"{problem}\nTry '{call.name} --help' for more information.")
+    return min(float(found[1]) * _UNITS[found[2]], _FOR_EVER)
+
+
 async def sleep(call: ShellCall) -> int:
-    seconds = 0.0
-    for word in call.args or [""]:
-        found = re.fullmatch(r"(\d+\.?\d*|\.\d+|inf(?:inity)?)([smhd]?)", word)
-        if not found:
-            problem = f"invalid time interval '{word}'" if call.args else "missing operand"
-            await call.error(f"sleep: {problem}", "Try 'sleep --help' for more information.")
-            return 1
-        seconds += float(found[1]) * _UNITS[found[2]]
-    await call.sleep(min(seconds, _FOR_EVER))
+    await call.sleep(sum(_seconds(call, word) for word in call.args) if call.args else _seconds(call, None))
     return 0
+
+
+async def timeout(call: ShellCall) -> int:
+    """bashkit's own drops what the command has written to a pipe or a file when the time runs out."""
+    options = parse(call.args, "s signal=", "k kill-after=", "foreground", stop_at_operand=True)
+    limit = _seconds(call, options.rest[0] if options.rest[1:] else None)
+    try:
+        async with asyncio.timeout(limit or None):
+            return await call.delegate(options.rest[1:])
+    except TimeoutError:
+        call.waited += limit
+        return 137 if options.get("s") in ("9", "KILL", "SIGKILL") else 124
 
 
 async def watch(call: ShellCall) -> int:
@@ -68,6 +81,7 @@ async def show_top(call: ShellCall) -> int:
 
 TOOLS = (
     command("sleep", "NUMBER[smhd]", sleep),
+    command("timeout", "[-s SIGNAL] DURATION COMMAND", timeout),
     command("watch", "[-n SECONDS] [-t] [-e] [-x] COMMAND, until Ctrl-C; -d and -c change nothing", watch),
     command("top", "[-b] [-n COUNT] [-d SECONDS] [-c] [-p PID] [-o %CPU|%MEM|RES|PID]; q quits", show_top),
 )

@@ -1,5 +1,6 @@
 """The processes that a place can see, under the pids that it knows them by."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from gpudrill.schema.snapshot import HostProcess, NodeSnapshot
@@ -46,8 +47,9 @@ class Seen:
 
 def visible(node: NodeSnapshot, container_id: str | None) -> list[Seen]:
     container = node.container(container_id) if container_id else None
+    running = [_resident(process) for process in node.processes]
     if container and not container.spec.host_pid:
-        inner = {process.pid: process for process in node.processes if process.container == container_id}
+        inner = {process.pid: process for process in running if process.container == container_id}
         return [
             Seen(process.container_pid, inner[process.parent].container_pid if process.parent in inner else 0, process)
             for process in inner.values()
@@ -58,8 +60,13 @@ def visible(node: NodeSnapshot, container_id: str | None) -> list[Seen]:
         )
         for pid, name in _KERNEL_THREADS.items()
     ]
-    every = sorted([*node.processes, *threads], key=lambda process: process.pid)
+    every = sorted([*running, *threads], key=lambda process: process.pid)
     return [Seen(process.pid, process.parent, process) for process in every]
+
+
+def _resident(process: HostProcess) -> HostProcess:
+    """The model gives a launcher no share of its container's memory, but no process lives in none."""
+    return process if process.rss_bytes else dataclasses.replace(process, rss_bytes=(38 if process.stack else 2) << 20)
 
 
 def with_caller(node: NodeSnapshot, container_id: str | None, argv: list[str]) -> list[Seen]:
