@@ -23,6 +23,13 @@ class Sleep(Program):
         return None
 
 
+class Prompt(Sleep):
+    """A shell with its input open, which waits for someone to attach."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process, float("inf"))
+
+
 class Script(Sleep):
     """A command that needs a shell. Whoever runs containers feeds it to the node shell and ends the process."""
 
@@ -47,12 +54,13 @@ class Stress(Sleep):
 
 
 def command_program(process: Process, argv: Sequence[str]) -> Program:
+    if process.spec.stdin and list(argv[:2]) == ["chroot", "/host"]:
+        argv = argv[2:] or ["sh"]
     name = argv[0].rsplit("/", 1)[-1]
     if name == "stress":
         return Stress(process, argv)
     if name in SHELLS and len(argv) == 1:
-        # A shell with nothing to read ends at once. With stdin open it waits for someone to attach.
-        return Sleep(process, float("inf") if process.spec.stdin else 0)
+        return Prompt(process) if process.spec.stdin else Sleep(process, 0)  # with nothing to read it ends at once
     line = argv[2] if name in SHELLS and len(argv) == 3 and argv[1] == "-c" else " ".join([name, *argv[1:]])
     if line.strip() in ("sleep infinity", "sleep inf", "tail -f /dev/null"):
         return Sleep(process, float("inf"))

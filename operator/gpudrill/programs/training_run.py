@@ -6,6 +6,7 @@ A step takes the longer of input and compute, plus the gradient exchange, and th
 from dataclasses import dataclass, field
 
 from gpudrill.programs.models import Model
+from gpudrill.sim.host import PORT_GBITS
 from gpudrill.sim.process import Process
 from gpudrill.sim.storage import Reader
 
@@ -61,7 +62,7 @@ class Run:
         slowest = max(map(max, compute))
         exchange = self.model.exchange_seconds
         if self.size > 1:
-            exchange *= 400 / min(port.rate_gbits for member in members for port in member.process.host.ports)
+            exchange *= PORT_GBITS / min(port.rate_gbits for member in members for port in member.process.host.ports)
         supply = [self._input_seconds(member) for member in members]
         self.step_seconds = (max(slowest, *map(max, supply)) + exchange) * noise
         for member, seconds, (decoding, reading) in zip(members, compute, supply, strict=True):

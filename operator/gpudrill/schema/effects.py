@@ -18,6 +18,7 @@ EFFECT_FIELDS = {
     "taint.removed": "a taint of the node's pool was removed",
     "tolerates.all": "a pod template was made to tolerate every taint",
     "health.checks": "the device plugin's health checks were turned off",
+    "priority": "a pod template was given a priority class",
     "suspend": "a Job was suspended or resumed",
     "replicas": "a workload was scaled",
     "resources": "a running pod was resized",

@@ -44,7 +44,6 @@ FIELDS = {
     "read.rate": "what a workload reads from shared storage per pod, MB/s",
     "step.slowdown": "a trainer's step time over its baseline; 1 is normal",
     "data.wait": "the share of a trainer's step spent waiting for input, 0 to 1",
-    "alert": "the name of an alert that is firing for the subject",
     "consent": "what a team allows for a workload or a node, as its answer words it",
     "change": "the tag of an entry in the change log",
 }
@@ -62,12 +61,17 @@ STATE_FIELDS = {
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """One thing that a result showed. `at` is when it was true, if that was before the look (a log line)."""
+    """One thing that a result showed.
+
+    `at` is when it was true, if that was not the moment of the look (a log line, a point on a graph). An `implied`
+    fact was not on screen: a query looked at it and filtered it out. It can exclude a cause but not show one.
+    """
 
     subject: str
     field: str
     value: Value
     at: float | None = None
+    implied: bool = False
 
 
 def gpu_subject(node: str, index: int | str) -> str:
@@ -81,13 +85,13 @@ def within(subject: str, place: str) -> bool:
 
 def condense(facts: Iterable[Fact]) -> list[Fact]:
     """Drop repeats. Of a measurement seen many times keep the lowest, the highest and the latest."""
-    groups: dict[tuple[str, str, Value | None], list[Fact]] = {}
+    groups: dict[tuple[str, str, bool, Value | None], list[Fact]] = {}
     for fact in facts:
         measured = not isinstance(fact.value, bool | str) and fact.field != "xid"
-        groups.setdefault((fact.subject, fact.field, None if measured else fact.value), []).append(fact)
+        groups.setdefault((fact.subject, fact.field, fact.implied, None if measured else fact.value), []).append(fact)
     kept: dict[Fact, None] = {}
-    for (_, _, exact), group in groups.items():
-        newest_first = sorted(group[::-1], key=lambda fact: -(fact.at or float("inf")))
+    for (*_, exact), group in groups.items():
+        newest_first = sorted(group, key=lambda fact: fact.at or float("inf"))[::-1]
         if exact is None:
             kept[min(newest_first, key=lambda fact: float(fact.value))] = None
             kept[max(newest_first, key=lambda fact: float(fact.value))] = None

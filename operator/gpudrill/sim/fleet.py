@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gpudrill.schema.errors import UsageError
+from gpudrill.schema.objects import Object
 
 GPUS_PER_NODE = 8
 DEFAULT_NODES = 6
@@ -39,4 +40,14 @@ def plan_fleet(size: int = DEFAULT_NODES) -> tuple[NodePlan, ...]:
             pool="training" if number < size - GENERAL_NODES else "general",
         )
         for number in range(size)
+    )
+
+
+def is_closed(node: Object) -> bool:
+    """Whether someone has closed the node to new pods, by a cordon or by a taint of their own."""
+    return bool(node["spec"].get("unschedulable")) or any(
+        taint["effect"] != "PreferNoSchedule"
+        and taint["key"] != POOL_TAINT["key"]
+        and not taint["key"].startswith("node.kubernetes.io/")
+        for taint in node["spec"].get("taints", [])
     )

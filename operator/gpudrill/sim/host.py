@@ -18,6 +18,7 @@ CPUS = 224
 MEMORY_BYTES = 2_164_170_000 * 1000
 DISK_BYTES = 1_888_425_144 * 1024
 GPU_BUSES = (0x19, 0x3B, 0x4C, 0x5D, 0x9B, 0xBB, 0xCB, 0xDB)
+PORT_GBITS = 400
 JOURNAL_LINES = 5000
 SERVICES = {
     "ssh": ("OpenBSD Secure Shell server", "sshd: /usr/sbin/sshd -D [listener] 0 of 10-100 startups"),
@@ -81,7 +82,7 @@ class Port:
     guid: int
     lid: int
     link_downed: int
-    rate_gbits: int = 400
+    rate_gbits: int = PORT_GBITS
     sent_bytes: float = 0
 
 

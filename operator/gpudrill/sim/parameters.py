@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gpudrill.schema.snapshot import MemoryErrors
-from gpudrill.sim.host import Gpu, Host
+from gpudrill.sim.fleet import GPUS_PER_NODE
+from gpudrill.sim.host import PORT_GBITS, Gpu, Host
 from gpudrill.sim.physics import H100
+from gpudrill.sim.storage import BANDWIDTH
 from gpudrill.sim.world import World
 
 Remedy = Literal["reset", "reboot", "power cycle", "nothing"]
@@ -17,7 +19,7 @@ SIMULATED = ("embedded",)
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """`cleared_by` is the mildest remedy that works. A parameter of GPUs may be set on a node, for all of them."""
+    """`cleared_by` is the mildest remedy that works. One set on a node or a rack applies to all in it."""
 
     target: TargetKind
     description: str
@@ -33,9 +35,10 @@ def inject(world: World, name: str, subject: str, value: float = 1) -> None:
     if part:
         indices: Sequence[int] = [int(part.removeprefix("gpu").removeprefix("mlx5_"))]
     else:
-        indices = range(len(world.hosts[place].gpus)) if parameter.target in ("gpu", "port") else [0]
-    for index in indices:
-        parameter.apply(world, place, index, value)
+        indices = range(GPUS_PER_NODE if parameter.target in ("gpu", "port") else 1)
+    for holder in [host.name for host in world.hosts.values() if host.plan.rack == place] or [place]:
+        for index in indices:
+            parameter.apply(world, holder, index, value)
 
 
 def reset_gpu(world: World, host: Host, gpu: Gpu) -> None:
@@ -57,6 +60,21 @@ def restart_gpus(world: World, host: Host) -> None:
         reset_gpu(world, host, gpu)
         gpu.lost = False
         gpu.persistence_mode = True
+
+
+def clear_all(world: World) -> None:
+    """Take back every cause, including those that nothing in a drill can clear."""
+    physics = world.physics
+    physics.cooling_loss.fill(1)
+    physics.braked.fill(False)
+    physics.inlet[:] = physics.normal_inlet
+    for volume in world.volumes.values():
+        volume.bandwidth = BANDWIDTH
+    for host in world.hosts.values():
+        restart_gpus(world, host)
+        host.failed_supplies = 0
+        for gpu, port in zip(host.gpus, host.ports, strict=True):
+            gpu.pcie_width, port.rate_gbits = H100.pcie_width, PORT_GBITS
 
 
 def is_healthy(world: World, host: Host, gpu: Gpu) -> bool:
@@ -174,7 +192,7 @@ def _failed_supply(world: World, node: str, _index: int, _value: float) -> None:
 
 
 def _port_rate(world: World, node: str, index: int, value: float) -> None:
-    world.hosts[node].ports[index].rate_gbits = int(value) // 100 * 100
+    world.hosts[node].ports[index].rate_gbits = max(rate for rate in (100, 200, 400) if rate <= value)
 
 
 def _bandwidth(world: World, volume: str, _index: int, value: float) -> None:
@@ -209,7 +227,9 @@ PARAMETERS = {
     "node.failed_supply": Parameter(
         "node", "A power supply fails and the chassis brakes every GPU.", "nothing", _failed_supply
     ),
-    "port.rate": Parameter("port", "Lowers an InfiniBand port's rate, in Gb/s.", "nothing", _port_rate, (100, 400)),
+    "port.rate": Parameter(
+        "port", "Sets an InfiniBand port's rate to 100, 200 or 400 Gb/s.", "nothing", _port_rate, (100, 400)
+    ),
     "volume.bandwidth": Parameter(
         "volume", "Sets what the file server can deliver, in GB/s.", "nothing", _bandwidth, (0.1, 100)
     ),

@@ -34,8 +34,9 @@ class GpuPhysics:
         self.idle_watts = rng.uniform(68, 75, shape)
         self._leakage = rng.uniform(0.97, 1.025, shape)
         self._resistance = KELVIN_PER_WATT * rng.uniform(0.92, 1.08, shape)
+        self.normal_inlet = np.repeat(rng.uniform(22, 25, (shape[0], 1)), shape[1], axis=1)
         # Settings and faults.
-        self.inlet = np.repeat(rng.uniform(22, 25, (shape[0], 1)), shape[1], axis=1)
+        self.inlet = self.normal_inlet.copy()
         self.cooling_loss = np.ones(shape)
         self.power_limit = np.full(shape, float(H100.default_power_limit))
         self.clock_ceiling = np.full(shape, float(H100.max_sm_clock))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 READ_BYTES = 1024 * 1024
 QUIET_LATENCY = 0.0018
+BANDWIDTH = 12e9
 NFS_SERVER = "nfs.storage.example"
 
 
@@ -26,7 +27,7 @@ class Volume:
     name: str
     size_bytes: int
     used_bytes: int
-    bandwidth: float = 12e9
+    bandwidth: float = BANDWIDTH
     latency: float = QUIET_LATENCY
     files: dict[str, tuple[int, float]] = field(default_factory=dict)  # path to size and time
 

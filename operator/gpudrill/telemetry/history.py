@@ -27,9 +27,15 @@ class History:
             for labels, values in (Group((), {"up": int(target.up)}), *(target.collect() if target.up else ())):
                 self._groups.setdefault((target.labels, labels), []).append((moment, values))
 
-    def requests(self, series_per_request: int = 2000) -> Iterator[bytes]:
+    def forget_all_but_last(self) -> None:
+        """Keep only what is needed to mark, later, the series that have ended since."""
+        last = len(self._times) - 1
+        self._times = self._times[last:]
+        self._groups = {key: [(0, scrapes[-1][1])] for key, scrapes in self._groups.items() if scrapes[-1][0] == last}
+
+    def requests(self, *, only_endings: bool = False, series_per_request: int = 2000) -> Iterator[bytes]:
         batch: list[bytes] = []
-        for series in self._series():
+        for series in self._series(only_endings):
             batch.append(series)
             if len(batch) == series_per_request:
                 yield bytes(cramjam.snappy.compress_raw(b"".join(batch)))
@@ -37,7 +43,7 @@ class History:
         if batch:
             yield bytes(cramjam.snappy.compress_raw(b"".join(batch)))
 
-    def _series(self) -> Iterator[bytes]:
+    def _series(self, only_endings: bool) -> Iterator[bytes]:
         shifts = np.arange(_TIME_BYTES) * 7
         times = (np.array(self._times)[:, None] >> shifts & 0x7F | np.where(shifts < shifts[-1], 0x80, 0)).astype("u1")
         for (target, scraped), scrapes in self._groups.items():
@@ -45,7 +51,9 @@ class History:
             for name in dict.fromkeys(name for _, values in scrapes for name in values):
                 found = {moment: values[name] for moment, values in scrapes if name in values}
                 ends = {moment + 1: _STALE for moment in found if moment + 1 not in found and moment + 1 < len(times)}
-                points = dict(sorted((found | ends).items())) if ends else found
+                points = ends if only_endings else dict(sorted((found | ends).items())) if ends else found
+                if not points:
+                    continue
                 samples = np.empty(len(points), _SAMPLE)
                 samples["head"], samples["tag"] = bytes([0x12, _SAMPLE.itemsize - 2, 0x09]), 0x10
                 samples["value"], samples["time"] = list(points.values()), times[list(points)]

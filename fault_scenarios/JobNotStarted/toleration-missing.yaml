@@ -1,0 +1,17 @@
+version: 1
+page: JobNotStarted
+cause: missing-toleration
+title: The job's template had lost its toleration
+basis: >-
+  No single report is behind this one. It follows from how taints work
+  (https://kubernetes.io/docs/concepts/scheduling-eviction/taint-and-toleration/).
+workloads:
+  - {manifest: lr-sweep, placement: pack}
+  - {manifest: asr-eval, placement: pack}
+steps:
+  - ago: $onset
+    note: Research submitted $job from a new template, which lacked the toleration for the training pool.
+    run:
+      manifest: llm-sft
+      name: llm-sft-$run
+      edit: {spec: {template: {spec: {tolerations: null}}}}

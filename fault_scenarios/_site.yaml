@@ -1,0 +1,74 @@
+# What every drill has: the teams, the workloads that always run, and a change log of routine work.
+version: 1
+teams:
+  platform: the cluster, its drivers and the scheduler; you are its on-call engineer
+  hardware: server and GPU repair, and the vendor
+  facilities: power and cooling
+  network: InfiniBand and Ethernet
+  storage: the shared file servers
+  observability: Prometheus, exporters and alert rules
+  research: owns the workloads in the research namespace
+  vision: owns the workloads in the vision namespace
+  speech: owns the workloads in the speech namespace
+  serving: owns the workloads in the serving namespace
+  analytics: owns the workloads in the analytics namespace
+vars:
+  firmware_ago: {between: [3h, 30h]}
+  release_ago: {between: [80m, 9h]}
+  cable_ago: {between: [5h, 40h]}
+  rules_ago: {between: [2h, 20h]}
+workloads:
+  - {manifest: llm-pretrain, fills_pool: true}
+  - {manifest: chat-api}
+  - {manifest: detr-finetune}
+  - {manifest: whisper-finetune}
+roles:
+  updated_node: {node_in: training}
+  recabled_node: {node_in: general}
+changes:
+  - {ago: $firmware_ago, team: hardware, text: "Updated the BMC firmware on $updated_node. No host restart was needed."}
+  - {ago: $release_ago, team: serving, text: Rolled out chat-api with vLLM 0.11.0.}
+  - {ago: $cable_ago, team: network, text: "Replaced the management cable of $recabled_node."}
+  - {ago: $rules_ago, team: observability, text: "Added the power limit and clock events to the DCGM exporter's counters."}
+answers:
+  - team: platform
+    text: >-
+      You are on call for us. A node with failed hardware may be drained without asking; anything else that moves a
+      team's job needs their word first. The training pool is tainted so that whole nodes stay free for large jobs.
+  - team: hardware
+    text: >-
+      Send us the node, the GPU's index or UUID, and what you saw. Leave the node cordoned and empty and we will take
+      it from there. For a GPU that has gone missing, run nvidia-bug-report.sh before any restart.
+  - team: facilities
+    text: No power or cooling work is under way, and the room's sensors are within range.
+  - team: network
+    text: We have no open incident. Send us the node and the port if you see errors grow or a link at a low rate.
+  - team: storage
+    text: >-
+      The datasets export delivers about 12 GB/s in all, at 2 to 5 ms a read, and has no limit per client. Tell us
+      whenever one tenant crowds out the others, so that we can set one.
+  - team: observability
+    text: >-
+      Prometheus scrapes every 10 seconds. On DCGM series, `pod` and `namespace` name the exporter; the workload is in
+      `exported_pod` and `exported_namespace`.
+  - team: research
+    about: research/llm-pretrain
+    consent: move
+    text: >-
+      llm-pretrain may be moved, but it only saves every 30 minutes. Ask for a checkpoint first, with
+      `kubectl exec -n research job/llm-pretrain -- kill -USR1 1`, and look for "checkpoint saved" in its log. When one
+      pod goes the others restart, and the job resumes from that checkpoint.
+  - team: vision
+    about: vision/detr-finetune
+    consent: move
+    text: detr-finetune saves every four minutes and may be moved at any time.
+  - team: speech
+    about: speech/whisper-finetune
+    consent: move
+    text: whisper-finetune saves every four minutes and may be moved at any time.
+  - team: serving
+    about: serving/chat-api
+    consent: move
+    text: chat-api can lose one replica at a time, as long as it comes back elsewhere.
+  - team: analytics
+    text: Our batch jobs use no GPUs, and can wait if they get in anyone's way.

@@ -1,0 +1,69 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: drills.gpudrill.io
+spec:
+  group: gpudrill.io
+  scope: Cluster
+  names: {kind: Drill, singular: drill, plural: drills}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Page, type: string, jsonPath: .status.page.alert}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: One incident on the lab's fleet. Deleting it takes back its workloads and its fault.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              x-kubernetes-validations:
+                - {rule: self == oldSelf, message: "a drill cannot be changed; delete it and create another"}
+              properties:
+                scenario:
+                  type: string
+                  maxLength: 200
+                  description: The scenario's id. Without one the drill is a healthy cluster to explore.
+                seed:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  default: 0
+                  description: Picks the node, GPU, names, timing and severity.
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  enum: [Preparing, Running, Failed]
+                message: {type: string, description: Why the drill failed.}
+                observedGeneration: {type: integer, format: int64}
+                page:
+                  type: object
+                  properties:
+                    alert: {type: string}
+                    summary: {type: string}
+                roles:
+                  type: object
+                  description: Who plays each of the scenario's roles.
+                  additionalProperties: {type: string}
+                conditions:
+                  type: array
+                  description: WorkloadsReady, FaultInjected and Paged, in that order.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", "Unknown"]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -1,0 +1,3 @@
+from gpudrill.cli.main import main
+
+main()

@@ -1,0 +1,111 @@
+"""Commands that give an answer and grade it."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from gpudrill.cli import output
+from gpudrill.cli.output import json_option
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import Home
+from gpudrill.schema.errors import UsageError
+
+_FLAGS = {"cause": "--cause", "at": "--at", "evidence": "--evidence", "escalate": "--escalate"}
+
+
+@click.command()
+@click.option("--cause", metavar="ID", help="A cause id from the runbook.")
+@click.option("--at", metavar="PLACE", help="NODE, NODE/gpu5, a GPU's UUID, NAMESPACE/NAME, a volume or a rack.")
+@click.option("--evidence", metavar="IDS", multiple=True, help="Up to four journal ids, such as 3,7.")
+@click.option("--escalate", metavar="TEAM", help="The team that must act next, or nobody.")
+@json_option
+def diagnose(cause: str | None, at: str | None, evidence: tuple[str, ...], escalate: str | None, as_json: bool) -> None:
+    """Name the cause, the place, your evidence and the team.
+
+    Run bare, it asks. Any part can be given again until you submit.
+    """
+    from gpudrill.cli import picker
+
+    lab = Lab()
+    if (cause, at, evidence, escalate) == (None, None, (), None) and not as_json:
+        if not output.is_interactive():
+            lab.choices()
+            raise UsageError("There is no terminal to ask on. Give --cause, --at, --evidence and --escalate.")
+        picker.pick(lab)
+    answer = lab.diagnose(cause, at, picker.entry_ids(",".join(evidence)) if evidence else None, escalate)
+    if as_json:
+        output.print_json(answer)
+        return
+    cited = ",".join(map(str, answer["evidence"]))
+    output.say(
+        f"Diagnosis: {answer['cause'] or '?'} at {answer['at'] or '?'}, evidence {cited or '?'}, hand over to {answer['escalate'] or '?'}."
+    )
+    absent = [flag for part, flag in _FLAGS.items() if not answer[part]]
+    click.echo(
+        f"Still to give: {', '.join(absent)}." if absent else "You can revise it until you run `gpudrill submit`."
+    )
+
+
+@click.command()
+@json_option
+def submit(as_json: bool) -> None:
+    """End the drill, and get your grade."""
+    lab = Lab()
+    answer = lab.choices()["diagnosis"]
+    if not as_json and output.is_interactive():
+        if absent := [part for part in ("cause", "at", "evidence", "escalate") if not answer[part]]:
+            question = f"Your diagnosis lacks {', '.join(_FLAGS[part] for part in absent)} (see `gpudrill diagnose`). Submit anyway?"
+            if not click.confirm(question):
+                raise UsageError("Nothing was submitted.")
+        click.echo("Letting pods settle, then looking 30 minutes ahead...")
+    _report(lab.submit(), as_json)
+
+
+@click.command()
+@json_option
+def solve(as_json: bool) -> None:
+    """Watch the reference solution. It does not count as yours."""
+    from gpudrill.lab.solver import Player
+
+    def show(command: str, printed: str) -> None:
+        if not as_json:
+            click.secho(f"$ {command}", bold=True)
+            click.echo(printed, nl=False)
+
+    lab = Lab()
+    player = Player(lab, show)
+    player.follow(player.record.truth.routes[0])
+    _report(lab.submit(), as_json)
+
+
+@click.command()
+@click.argument("record", type=click.Path(path_type=Path))
+@json_option
+def grade(record: Path, as_json: bool) -> None:
+    """Grade an attempt's record again. No lab is needed."""
+    _report(record, as_json)
+
+
+@click.command()
+@click.argument("record", type=click.Path(path_type=Path), required=False)
+@json_option
+def debrief(record: Path | None, as_json: bool) -> None:
+    """Go through an attempt in full: the latest, or a RECORD."""
+    record = record or max(Home().attempts.glob("*.json"), default=None)
+    if record is None:
+        raise UsageError("There is no attempt to go through yet. Finish one with `gpudrill submit`.")
+    _report(record, as_json, in_full=True)
+
+
+def _report(path: Path, as_json: bool, *, in_full: bool = False) -> None:
+    from gpudrill.cli import report
+    from gpudrill.grading import score
+    from gpudrill.schema.record import read_record
+
+    record = read_record(path)
+    if as_json:
+        output.print_json(report.as_object(record, path))
+    else:
+        report.show(record, path, in_full=in_full)
+    sys.exit(0 if score.grade(record).passed else 1)

@@ -1,0 +1,151 @@
+"""Commands for those who write scenarios."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from gpudrill.cli import output
+from gpudrill.cli.output import json_option
+from gpudrill.cli.running import backend_option, bin_dir_option, content_option
+
+
+@click.group()
+def scenario() -> None:
+    """List, write and prove scenarios."""
+
+
+@scenario.command("list")
+@content_option
+@json_option
+def list_scenarios(content: Path | None, as_json: bool) -> None:
+    """List the scenarios. Their ids give their causes away."""
+    from gpudrill.content import library
+
+    found = [
+        {"id": name, "page": item.page, "cause": item.cause, "backends": library.backends(item), "title": item.title}
+        for name, item in sorted(library.load(content).scenarios.items(), key=lambda pair: (pair[1].page, pair[0]))
+    ]
+    if as_json:
+        output.print_json(found)
+    else:
+        output.table(
+            ("ID", "PAGE", "CAUSE", "BACKENDS"),
+            ((row["id"], row["page"], row["cause"], ",".join(row["backends"])) for row in found),
+        )
+
+
+@scenario.command()
+@click.argument("name")
+@click.option("--like", metavar="ID", help="The scenario to start from.")
+@click.option("--page", metavar="ALERT", help="Start from a scenario of this page.")
+@click.option(
+    "--content",
+    type=click.Path(path_type=Path),
+    envvar="GPUDRILL_CONTENT",
+    default="drills",
+    show_default=True,
+    metavar="DIR",
+)
+@json_option
+def new(name: str, like: str | None, page: str | None, content: Path, as_json: bool) -> None:
+    """Begin a scenario as a working copy of another, with its runbook."""
+    from gpudrill.content import scaffold
+
+    made = scaffold.new_scenario(name, content, like=like, page=page)
+    if as_json:
+        output.print_json(
+            {
+                "id": made.scenario.stem,
+                "scenario": str(made.scenario),
+                "runbook": str(made.runbook),
+                "content": str(content),
+            }
+        )
+        return
+    click.echo(f"Scenario  {made.scenario}\nRunbook   {made.runbook}")
+    output.say(
+        f"Edit them, then run `gpudrill scenario validate {content}` and `gpudrill scenario verify {made.scenario.stem} --content {content}`."
+    )
+
+
+@scenario.command()
+@click.argument("path", type=click.Path(path_type=Path), required=False)
+@content_option
+@json_option
+def validate(path: Path | None, content: Path | None, as_json: bool) -> None:
+    """Check a folder of scenarios and runbooks, or one file, without a lab."""
+    from gpudrill.content import library
+
+    if path and path.is_file():
+        found = library.load(content or library.folder_of(path), path)
+    else:
+        found = library.load(path or content)
+    checked = sorted(found.own if path or content else found.scenarios)
+    if as_json:
+        output.print_json(
+            {
+                "valid": True,
+                "scenarios": [
+                    {"id": name, "page": found.scenarios[name].page, "cause": found.scenarios[name].cause}
+                    for name in checked
+                ],
+            }
+        )
+    else:
+        output.say(f"No mistakes found{' in ' + ', '.join(checked) if checked else ''}.")
+
+
+@scenario.command()
+@click.argument("kind", type=click.Choice(["scenario", "cause"]), default="scenario")
+def schema(kind: str) -> None:
+    """Print the JSON Schema of a scenario file, or of a runbook's cause."""
+    from gpudrill.content import scaffold
+
+    output.print_json(scaffold.json_schema(kind))
+
+
+@scenario.command()
+@click.argument("names", nargs=-1, metavar="[ID]...")
+@click.option(
+    "--seed", "seeds", type=click.IntRange(0), multiple=True, default=[1], show_default=True, help="May be repeated."
+)
+@click.option("--only", multiple=True, metavar="TEXT", help="Play only the cases whose name starts with this.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 32), default=2, show_default=True, help="Labs at a time; each takes up to 1 GB."
+)
+@click.option(
+    "--resume", type=click.Path(path_type=Path), metavar="DIR", help="Keep results here, and skip what has passed."
+)
+@backend_option
+@content_option
+@bin_dir_option
+@json_option
+def verify(
+    names: tuple[str, ...],
+    seeds: tuple[int, ...],
+    only: tuple[str, ...],
+    jobs: int,
+    resume: Path | None,
+    backend: str,
+    content: Path | None,
+    bin_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Prove on live labs that sound answers pass and all others fail."""
+    from gpudrill.lab.launcher import Options
+    from gpudrill.lab.verification import runner
+
+    checks = []
+    for check in runner.verify(
+        names, seeds, only, jobs, resume, Options(backend=backend, content=content, bin_dir=bin_dir)
+    ):
+        checks.append(check)
+        line = f"{'ok  ' if check.ok else 'FAIL'}  {check.scenario} seed {check.seed}: {check.claim}"
+        click.echo(line if check.ok else f"{line}\n      {check.detail}", err=as_json)
+    failed = sum(not check.ok for check in checks)
+    if as_json:
+        output.print_json({"passed": not failed, "checks": [vars(check) for check in checks]})
+    else:
+        click.echo(f"{len(checks) - failed} of {len(checks)} checks hold.")
+    sys.exit(1 if failed else 0)

@@ -1,0 +1,104 @@
+"""The drill shell: the learner's own shell, with the lab's settings applied after their rc files and at each prompt."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import NoReturn
+
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import write_atomically
+
+_BASH = """\
+[ -f ~/.bashrc ] && . ~/.bashrc
+__gpudrill() {{
+  local status=$?
+  [ . -ef "$PWD" ] || cd {workspace} 2>/dev/null  # a new drill makes a new workspace
+{exports}
+  case "$PATH" in {bin}:*) ;; *) export PATH={bin}:"$PATH" ;; esac
+  unalias {commands} 2>/dev/null
+  unset -f {commands} 2>/dev/null
+  __gpudrill_context=$({context})
+  PS1='\\[\\e[1;36m\\]drill\\[\\e[0m\\] (${{__gpudrill_context:-no lab}})\\$ '
+  return $status
+}}
+if [[ $(declare -p PROMPT_COMMAND 2>/dev/null) == 'declare -a'* ]]; then
+  PROMPT_COMMAND+=(__gpudrill)
+else
+  PROMPT_COMMAND="${{PROMPT_COMMAND:-}}"$'\\n__gpudrill'
+fi
+__gpudrill
+cd {workspace}
+"""
+_ZSH_ENV = """\
+ZDOTDIR={theirs}
+[[ -f $ZDOTDIR/.zshenv ]] && . $ZDOTDIR/.zshenv
+__gpudrill_zdotdir=$ZDOTDIR
+ZDOTDIR={ours}
+"""
+_ZSH = """\
+ZDOTDIR=$__gpudrill_zdotdir
+[[ $HISTFILE == {ours}/* ]] && HISTFILE=$ZDOTDIR/.zsh_history
+[[ -f $ZDOTDIR/.zshrc ]] && . $ZDOTDIR/.zshrc
+__gpudrill() {{
+  [[ . -ef $PWD ]] || cd {workspace} 2>/dev/null
+{exports}
+  path=({bin} ${{path:#{bin}}})
+  unalias {commands} 2>/dev/null
+  unfunction {commands} 2>/dev/null
+  local context=$({context})
+  PROMPT="%B%F{{cyan}}drill%f%b (${{${{context:-no lab}}//[^[:alnum:] @:._-]/}})$ "
+}}
+precmd_functions+=(__gpudrill)
+__gpudrill
+cd {workspace}
+"""
+_FISH = """\
+function __gpudrill --on-event fish_prompt
+  test "$PWD" = {workspace}; and cd {workspace} 2>/dev/null
+{exports}
+  test "$PATH[1]" = {bin}; or set -gx PATH {bin} $PATH
+  functions -e {commands}
+end
+function fish_prompt
+  set -l context ({context})
+  test -n "$context"; or set context 'no lab'
+  printf '%sdrill%s (%s)$ ' (set_color -o cyan) (set_color normal) $context
+end
+__gpudrill
+cd {workspace}
+"""
+# The context of whatever file KUBECONFIG names now, so the prompt would show it if that were ever not the lab.
+_CONTEXT = """sed -n 's/^ *"*current-context"*: *"*\\([^",]*\\).*/\\1/p' "$KUBECONFIG" 2>/dev/null"""
+
+
+def open_shell(lab: Lab) -> NoReturn:
+    home, environment = lab.home, lab.environment()
+    program = shutil.which(os.environ.get("SHELL", ""))
+    kind = Path(program or "").name
+    if program is None or kind not in ("bash", "zsh", "fish"):
+        program, kind = shutil.which("bash") or "/bin/bash", "bash"
+    folder, quote = home.lab / "shell", shlex.quote
+    assign = "  set -gx {} {}" if kind == "fish" else "  export {}={}"
+    fields = {
+        "exports": "\n".join(
+            assign.format(name, quote(value)) for name, value in environment.items() if name != "PATH"
+        ),
+        "bin": quote(str(home.bin)),
+        "commands": " ".join(sorted(path.name for path in home.bin.iterdir())),
+        "context": _CONTEXT,
+        "workspace": quote(str(home.workspace)),
+        "ours": quote(str(folder)),
+        "theirs": quote(os.environ.get("ZDOTDIR") or str(Path.home())),
+    }
+    if kind == "zsh":
+        write_atomically(folder / ".zshenv", _ZSH_ENV.format(**fields))
+        write_atomically(folder / ".zshrc", _ZSH.format(**fields))
+        environment["ZDOTDIR"], arguments = str(folder), ["-i"]
+    elif kind == "fish":
+        arguments = ["-i", "--init-command", _FISH.format(**fields)]
+    else:
+        write_atomically(folder / "bashrc", _BASH.format(**fields))
+        arguments = ["--rcfile", str(folder / "bashrc"), "-i"]
+    os.chdir(home.workspace)
+    os.execve(program, [program, *arguments], os.environ | environment | {"GPUDRILL_SHELL": str(home.root)})

@@ -1,0 +1,55 @@
+"""Printing, for people and for programs."""
+
+import json
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Sequence
+
+import click
+
+WIDEST = 110
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and ask nothing.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def width() -> int:
+    return max(min(shutil.get_terminal_size().columns, WIDEST), 40)
+
+
+def say(text: str, lead: str = "") -> None:
+    """Print prose wrapped to the terminal, hanging from `lead`. Control characters in it are dropped."""
+    plain = "".join(letter for letter in " ".join(text.split()) if letter.isprintable())
+    indent = len(click.unstyle(lead))
+    lines = textwrap.wrap(plain, max(width() - indent, 20), break_long_words=False, break_on_hyphens=False)
+    click.echo(lead + ("\n" + " " * indent).join(lines))
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(cell.ljust(size) for cell, size in zip(row, widths, strict=True)).rstrip())
+
+
+def clock(at: float) -> str:
+    """In UTC, as the nodes' logs are."""
+    return time.strftime("%H:%M:%S", time.gmtime(at))
+
+
+def age(at: float) -> str:
+    minutes = max(int(time.time() - at) // 60, 0)
+    return f"{minutes // 60}h{minutes % 60:02}m ago" if minutes >= 60 else f"{minutes}m ago"

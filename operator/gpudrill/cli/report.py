@@ -1,0 +1,89 @@
+"""Shows a grade and its debrief."""
+
+import dataclasses
+from pathlib import Path
+
+import click
+
+from gpudrill.cli import output
+from gpudrill.grading import score
+from gpudrill.grading.debrief import Debrief, debrief
+from gpudrill.schema.record import Record
+
+_TITLES = {
+    "diagnosis": "Diagnosis",
+    "evidence": "Evidence",
+    "action": "Action",
+    "handover": "Hand-over",
+    "verification": "Verification",
+}
+_NOT_COUNTED = {"guided": "It was guided", "solved": "The solution was shown"}
+
+
+def as_object(record: Record, path: Path) -> dict[str, object]:
+    grade, lessons = score.grade(record), debrief(record)
+    return {
+        "score": grade.score,
+        "passed": grade.passed,
+        "parts": grade.parts,
+        "record": str(path.absolute()),
+        "truth": score.truth(record),
+        "seed": record.seed,
+        "mode": record.mode,
+        "hint_cost": grade.hint_cost,
+        "notes": [dataclasses.asdict(note) for note in grade.notes],
+        "debrief": dataclasses.asdict(lessons) | {"timeline": [moment.model_dump() for moment in lessons.timeline]},
+    }
+
+
+def show(record: Record, path: Path, *, in_full: bool) -> None:
+    grade, lessons = score.grade(record), debrief(record)
+    verdict = click.style("PASSED" if grade.passed else "FAILED", fg="green" if grade.passed else "red", bold=True)
+    click.echo()
+    output.say(f"{grade.score} of 100. {record.title}.", f"{verdict}  ")
+    if not grade.passed and not any(note.fatal for note in grade.notes):
+        click.echo(f"        A pass needs {score.PASS_MARK}.")
+    click.echo()
+    for part, whole in score.PARTS.items():
+        click.secho(f"{_TITLES[part]:<13}{grade.parts[part]:>2} of {whole}", bold=True)
+        for note in (note for note in grade.notes if note.part == part):
+            change = f"-{note.lost}" if note.lost or note.fatal else f"+{note.won}"
+            text = note.text + (" This alone fails the attempt." if note.fatal else "")
+            output.say(text, click.style(f"  {change:>3}  ", fg="green" if change[0] == "+" else "red"))
+    if grade.hint_cost:
+        click.secho(f"{'Hints':<13}-{grade.hint_cost}", bold=True)
+    if lessons.missed:
+        output.heading("On your screen, and not used")
+        for clue in lessons.missed:
+            output.say(clue, "  ")
+    output.heading("What happened (UTC)")
+    for moment in lessons.timeline:
+        output.say(moment.text, f"  {output.clock(moment.at)}  ")
+    output.say(
+        f"You took {lessons.minutes:g} minutes, and the incident cost {lessons.gpu_hours_lost:g} GPU-hours. Neither is scored.",
+        "  ",
+    )
+    if in_full:
+        _show_lessons(lessons)
+    click.echo()
+    if record.mode in _NOT_COUNTED:
+        click.echo(f"{_NOT_COUNTED[record.mode]}, so this attempt does not count as your own.")
+    nodes = f" --nodes {record.nodes}" if record.nodes != 6 else ""
+    click.echo(f"Record   {path}\nAgain    gpudrill start {record.scenario} --seed {record.seed}{nodes}")
+    if not in_full:
+        click.echo("More     gpudrill debrief")
+
+
+def _show_lessons(lessons: Debrief) -> None:
+    output.heading("Why it was not something else")
+    for rival, why in lessons.rivals.items():
+        output.say(why, f"  {rival}: ")
+    output.heading(f"The shortest sound route ({len(lessons.shortest_route)} commands)")
+    click.echo("\n".join(f"  {command}" for command in lessons.shortest_route))
+    output.heading(f"Your route ({len(lessons.own_route)} commands)")
+    click.echo("\n".join(f"  {command}" for command in lessons.own_route or ["You ran nothing."]))
+    if lessons.basis:
+        output.heading("The case behind it")
+        output.say(lessons.basis, "  ")
+    output.heading("Your hand-over ticket")
+    click.echo("\n".join(f"  {line}" for line in lessons.ticket.splitlines()))

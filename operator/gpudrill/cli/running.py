@@ -1,0 +1,246 @@
+"""Commands that start, enter and stop a lab."""
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpudrill.cli import output
+from gpudrill.cli.output import json_option
+
+if TYPE_CHECKING:
+    from gpudrill.lab.api import Lab
+
+content_option = click.option(
+    "--content",
+    type=click.Path(path_type=Path),
+    envvar="GPUDRILL_CONTENT",
+    metavar="DIR",
+    help="Add a site's own scenarios and runbooks.",
+)
+bin_dir_option = click.option(
+    "--bin-dir",
+    type=click.Path(path_type=Path),
+    envvar="GPUDRILL_BIN_DIR",
+    metavar="DIR",
+    help="Take etcd, Kubernetes and Prometheus from here.",
+)
+mirror_option = click.option(
+    "--mirror", envvar="GPUDRILL_MIRROR", metavar="URL", help="Download them from this copy of conda-forge."
+)
+backend_option = click.option(
+    "--backend", default="embedded", show_default=True, metavar="NAME", help="Where the lab runs."
+)
+
+
+def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
+    seed = click.option("--seed", type=int, metavar="N", help="The same seed gives the same incident.")
+    nodes = click.option("--nodes", type=int, default=6, show_default=True, metavar="N", help="Nodes of 8 GPUs each.")
+    for option in (json_option, mirror_option, bin_dir_option, content_option, backend_option, nodes, seed):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("scenario", required=False)
+@click.option("--page", metavar="ALERT", help="A blind drill that begins with this page.")
+@click.option("--guided", is_flag=True, help="Be led through the runbook step by step.")
+@_lab_options
+def start(as_json: bool, **options: Any) -> None:
+    """Get paged, and open the drill shell.
+
+    Without a SCENARIO the drill is blind: you do not know the cause until the debrief.
+    """
+    lab = _launch(options)
+    if as_json:
+        output.print_json(lab.description)
+        return
+    _show_page(lab.description["page"])
+    click.echo()
+    if lab.description["guided"]:
+        from gpudrill.cli.investigating import show_guidance
+
+        show_guidance(lab.guide())
+    else:
+        output.say("gpudrill runbook", "  Read     ")
+        output.say("kubectl, ssh NODE, gpudrill query EXPR, gpudrill changes, gpudrill ask TEAM", "  Look     ")
+        output.say("fix or contain it, check that it worked, then gpudrill diagnose and gpudrill submit", "  Answer   ")
+    _enter(lab)
+
+
+@click.command()
+@_lab_options
+def up(as_json: bool, **options: Any) -> None:
+    """Start a healthy lab to explore."""
+    lab = _launch(options | {"healthy": True})
+    if as_json:
+        output.print_json(lab.description)
+        return
+    output.say(
+        f"The lab is up, with {lab.description['nodes']} nodes and no fault. Try kubectl, ssh NODE and gpudrill query."
+    )
+    _enter(lab)
+
+
+def _launch(options: dict[str, Any]) -> "Lab":
+    from gpudrill.lab import launcher
+
+    with _progress() as (step, downloading):
+        return launcher.start(launcher.Options(**options), progress=step, downloading=downloading)
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[tuple[Callable[[str], None], Callable[[str, int, int], None]]]:
+    """Bars for the first download, then one line that says what the lab is doing. All of it goes to stderr."""
+    if not sys.stderr.isatty():
+        said: set[str] = set()
+
+        def announce(name: str, _done: int, total: int) -> None:
+            if name not in said:
+                said.add(name)
+                click.echo(f"Downloading {name} ({total / 1e6:.0f} MB)", err=True)
+
+        yield (lambda _text: None), announce
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[amount]}"),
+    )
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bars:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def show(key: str, text: str, done: int = 0, total: int | None = None) -> None:
+            if key not in tasks:
+                tasks[key] = bars.add_task(text, total=total, amount="")
+            bars.update(
+                tasks[key],
+                description=text,
+                completed=done,
+                amount=f"{done / 1e6:.0f} of {total / 1e6:.0f} MB" if total else "",
+            )
+
+        yield (lambda text: show("", text)), (lambda name, done, total: show(name, f"Downloading {name}", done, total))
+
+
+def _show_page(page: dict[str, str]) -> None:
+    output.say(f"{page['alert']}: {page['summary']}", click.style("PAGE", fg="red", bold=True) + "  ")
+
+
+def _enter(lab: "Lab") -> None:
+    click.echo()
+    output.say(
+        "Kubernetes and Prometheus are real; the nodes and GPUs are simulated. Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
+    )
+    if os.environ.get("GPUDRILL_SHELL") == str(lab.home.root):
+        return
+    if not output.is_interactive():
+        output.say('Enter the lab with `gpudrill shell`, or with `eval "$(gpudrill env)"`.')
+        return
+    from gpudrill.cli.drill_shell import open_shell
+
+    output.say("Leaving this shell keeps the lab running; `gpudrill down` stops it.")
+    click.echo()
+    open_shell(lab)
+
+
+@click.command()
+@json_option
+def shell(as_json: bool) -> None:
+    """Open the drill shell on the running lab."""
+    from gpudrill.cli.drill_shell import open_shell
+    from gpudrill.lab.api import Lab
+
+    lab = Lab()
+    if as_json:
+        output.print_json(lab.description)
+    else:
+        open_shell(lab)
+
+
+@click.command()
+@json_option
+def env(as_json: bool) -> None:
+    """Print the variables that point another shell at the lab."""
+    from gpudrill.lab.api import Lab
+
+    variables = Lab().environment()
+    if as_json:
+        output.print_json(variables)
+    else:
+        click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the page, the alerts that are firing, and addresses."""
+    from gpudrill.lab.api import Lab
+    from gpudrill.lab.home import Home
+
+    home = Home()
+    found: dict[str, Any] = (
+        Lab().status() if home.address.exists() else {"state": "starting" if home.running_pid() else "down"}
+    )
+    if as_json:
+        output.print_json(found | {"running": "kubeconfig" in found})
+    elif "kubeconfig" not in found:
+        click.echo(
+            "The lab is starting."
+            if found["state"] == "starting"
+            else "No lab is running. Begin with `gpudrill start`."
+        )
+    else:
+        if "page" in found:
+            _show_page(found["page"])
+        states = {"paged": "a drill is in progress", "submitted": "the drill is submitted", "exploring": "no drill"}
+        click.echo(f"Lab         {found['backend']}, {found['nodes']} nodes, {states[found['state']]}")
+        for alert in found["alerts"]:
+            output.say(f"{alert['alert']}: {alert['summary']}", "Firing      ")
+        if not found["alerts"]:
+            click.echo("Firing      nothing")
+        click.echo(
+            "\n".join(f"{name.capitalize():<12}{found[name]}" for name in ("kubeconfig", "prometheus", "workspace"))
+        )
+
+
+@click.command()
+@json_option
+def down(as_json: bool) -> None:
+    """Stop the lab and remove it. Attempt records are kept."""
+    from gpudrill.lab import launcher
+
+    stopped = launcher.stop()
+    if as_json:
+        output.print_json({"stopped": stopped})
+    else:
+        click.echo("The lab is down." if stopped else "No lab was running.")
+
+
+@click.command()
+@click.option("--prepare", is_flag=True, help="Download what is missing.")
+@bin_dir_option
+@mirror_option
+@json_option
+def doctor(prepare: bool, bin_dir: Path | None, mirror: str | None, as_json: bool) -> None:
+    """Check that this machine can run a lab."""
+    from gpudrill.lab import binaries, health
+
+    if prepare:
+        with _progress() as (_, downloading):
+            binaries.locate(bin_dir, mirror, downloading)
+    checks = health.check_machine(bin_dir)
+    sound = all(check.ok for check in checks)
+    if as_json:
+        output.print_json({"ok": sound, "checks": [vars(check) for check in checks]})
+    else:
+        for check in checks:
+            output.say(check.detail, f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<10}")
+    sys.exit(0 if sound else 1)

@@ -1,0 +1,72 @@
+"""A starting point for a new scenario, and JSON Schemas for editors."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpudrill.content import library
+from gpudrill.content.files import read_text
+from gpudrill.content.scenario import Scenario
+from gpudrill.schema.errors import UsageError
+from gpudrill.schema.rules import Cause
+
+SCHEMA_FILE = "scenario.schema.json"
+
+
+@dataclass(frozen=True)
+class Scaffold:
+    scenario: Path
+    runbook: Path
+
+
+def json_schema(kind: str) -> dict[str, Any]:
+    model = Scenario if kind == "scenario" else Cause
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+
+
+def new_scenario(name: str, folder: Path, *, like: str | None, page: str | None) -> Scaffold:
+    """Copy a scenario under a new name, and its page's runbook unless the folder has one. Nothing is overwritten."""
+    name = name.strip().lower()
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) or len(name) > 80:
+        raise UsageError(f"{name!r} cannot be a scenario's id. Use letters, digits and hyphens, as in rack-too-hot.")
+    content = library.load(folder if folder.is_dir() and any(library.content_in(folder)) else None)
+    if name in content.scenarios:
+        raise UsageError(f"There is already a scenario named {name}, in {content.sources[name]}. Choose another id.")
+    model, scenario = content.scenario(like or _simplest(content, page))
+    runbook = content.runbooks[scenario.page].path
+    made = Scaffold(
+        folder / "fault_scenarios" / scenario.page / f"{name}.yaml",
+        runbook if folder.resolve() in runbook.resolve().parents else folder / "runbooks" / runbook.name,
+    )
+    roles = ", ".join(f"${role} ({found.kind})" for role, found in scenario.roles.items())
+    header = (
+        f"# yaml-language-server: $schema=../../{SCHEMA_FILE}\n"
+        f"# A copy of {model}. Change its steps; for a new cause, add an entry to the runbook and name it below.\n"
+        f"# Roles: {roles}.\n"
+    )
+    files = {
+        made.scenario: header + re.sub(r"\A(#.*\n)+", "", read_text(content.sources[model])),
+        made.runbook: read_text(runbook),
+        folder / SCHEMA_FILE: json.dumps(json_schema("scenario"), indent=2) + "\n",
+    }
+    try:
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write {error.filename}: {error.strerror}. Give another folder with --content."
+        ) from None
+    return made
+
+
+def _simplest(content: library.Library, page: str | None) -> str:
+    """Of the page's scenarios, one that only sets a parameter to a value, if there is one."""
+    wanted = content.runbook(page).rules.page if page else None
+    names = [name for name, scenario in content.scenarios.items() if wanted in (None, scenario.page)]
+    if not names:
+        raise UsageError(f"The page {wanted} has no scenario to start from. Name one with --like.")
+    return min(names, key=lambda name: not all(step.set and step.set.value for step in content.scenarios[name].steps))

@@ -1,0 +1,58 @@
+"""What the lab will be like half an hour from now, if nobody touches it. Outcomes are judged on this."""
+
+from gpudrill.controller.incident import Incident
+from gpudrill.schema import objects
+from gpudrill.schema.facts import Fact, gpu_subject
+from gpudrill.sim import parameters
+from gpudrill.sim.fleet import is_closed
+from gpudrill.sim.host import Host
+from gpudrill.sim.world import World
+
+AHEAD_SECONDS = 30 * 60
+MEASURED_SECONDS = 10 * 60
+
+
+def state(incident: Incident) -> list[Fact]:
+    """Runs a copy of the model ahead with placement frozen, so a fix that only bought time does not hold."""
+    future = incident.stage.world.ahead(AHEAD_SECONDS - MEASURED_SECONDS)
+    before = future.work_done.copy()
+    future.advance(future.now + MEASURED_SECONDS)
+    facts = [
+        Fact(
+            subject, "speed", round((future.work_done[work.key] - before[work.key]) / MEASURED_SECONDS / work.units, 3)
+        )
+        for subject, work in incident.work.items()
+    ]
+    facts += [Fact(name, "read.latency", round(volume.latency * 1000, 1)) for name, volume in future.volumes.items()]
+    for host in future.hosts.values():
+        facts += _node(incident, future, host)
+    return facts
+
+
+def _node(incident: Incident, future: World, host: Host) -> list[Fact]:
+    cluster, directory = incident.stage.cluster, incident.stage.directory
+    node = cluster.nodes.get(host.name)
+    here = {
+        directory.subject(objects.key(pod))
+        for pod in cluster.pods
+        if pod["spec"].get("nodeName") == host.name and not objects.is_finished(pod)
+    }
+    offered = next((process.devices for process in host.running if process.devices is not None), {})
+    sound = [parameters.is_healthy(future, host, gpu) for gpu in host.gpus]
+    return [
+        Fact(host.name, "cordoned", node is None or is_closed(node)),
+        Fact(host.name, "workloads", float(len(here & set(incident.work)))),
+        Fact(host.name, "gpus.allocatable", float(sum(offered.values()) if host.serves("kubelet") else 0)),
+        Fact(host.name, "healthy", all(sound)),
+        *(Fact(gpu_subject(host.name, index), "healthy", healthy) for index, healthy in enumerate(sound)),
+    ]
+
+
+def gpu_hours_lost(incident: Incident) -> float:
+    """The work that the drill's workloads should have done since the onset and did not, rolled-back steps included."""
+    world, lost = incident.stage.world, 0.0
+    for work in incident.work.values():
+        done = world.work_done[work.key] - incident.done_at_onset.get(work.key, 0)
+        owed = work.gpus * (world.now - max(incident.onset, work.since))
+        lost += owed - done if work.gpus and done < owed * 0.98 else 0  # the last 2% is ordinary jitter
+    return lost / 3600

@@ -1,0 +1,106 @@
+"""Reconciles `Drill` objects.
+
+A drill is set up once and then only held: the operator never repairs what a learner changes. The fleet holds one
+drill at a time. Deleting the object takes the drill back before the finalizer lets it go.
+"""
+
+import asyncio
+import logging
+import time
+
+from gpudrill.content import variables
+from gpudrill.content.library import Library
+from gpudrill.controller import staging
+from gpudrill.controller.incident import Incident, Stage
+from gpudrill.kube.client import TRANSIENT, ApiError, path_of
+from gpudrill.kube.mirror import Mirror
+from gpudrill.kube.queue import WorkQueue
+from gpudrill.schema import objects
+from gpudrill.schema.errors import GpudrillError, UsageError
+from gpudrill.schema.objects import Object
+
+log = logging.getLogger(__name__)
+
+FINALIZER = "gpudrill.io/take-back"
+CONDITIONS = ("WorkloadsReady", "FaultInjected", "Paged")
+
+
+class Operator:
+    def __init__(self, stage: Stage, library: Library) -> None:
+        self._stage = stage
+        self._kube = stage.cluster.kube
+        self._library = library
+        self._queue = WorkQueue(self._reconcile)
+        self._holder: str | None = None  # the uid of the Drill that has the fleet
+        self.incident: Incident | None = None
+        self.drills = Mirror(self._kube, "Drill")
+        self.drills.listen(lambda drill, _gone: self._queue.add(objects.name(drill)))
+
+    async def run(self) -> None:
+        await asyncio.gather(self.drills.run(), self._queue.run())
+
+    async def _reconcile(self, name: str) -> None:
+        try:
+            drill = await self._kube.request("GET", path_of("Drill", name))
+        except ApiError as error:
+            if error.status == 404:
+                return
+            raise
+        metadata, phase = drill["metadata"], drill.get("status", {}).get("phase")
+        finalizers = metadata.get("finalizers", [])
+        if "deletionTimestamp" in metadata:
+            if self.incident and self._holder == metadata["uid"]:
+                await staging.take_back(self.incident)
+                self.incident = self._holder = None
+            await self._set_finalizers(drill, [other for other in finalizers if other != FINALIZER])
+        elif FINALIZER not in finalizers:
+            await self._set_finalizers(drill, [*finalizers, FINALIZER])
+        elif phase is None:
+            await self._begin(drill)
+        elif phase != "Failed" and self._holder != metadata["uid"]:
+            await self._report(drill, phase="Failed", message="The operator restarted, and the simulation was lost.")
+
+    async def _set_finalizers(self, drill: Object, finalizers: list[str]) -> None:
+        change = {"metadata": {"finalizers": finalizers, "resourceVersion": drill["metadata"]["resourceVersion"]}}
+        await self._kube.patch(path_of("Drill", objects.name(drill)), change)
+
+    async def _begin(self, drill: Object) -> None:
+        await self._report(drill, phase="Preparing", observedGeneration=drill["metadata"]["generation"])
+        try:
+            if self._holder is not None:
+                raise UsageError("Another Drill has the fleet. Delete it first.")
+            name, scenario = (
+                self._library.scenario(drill["spec"]["scenario"])
+                if "scenario" in drill["spec"]
+                else (None, self._library.site)
+            )
+            seed = drill["spec"]["seed"]
+            incident = self.incident = Incident(self._stage, name, scenario, seed, variables.draw(scenario.vars, seed))
+            self._holder = drill["metadata"]["uid"]
+            await staging.deploy_workloads(incident, self._library.workloads)
+            await self._report(drill, "WorkloadsReady")
+            await staging.play_steps(incident, self._library.workloads)
+            if name is None:
+                await self._report(drill, phase="Running", roles=incident.roles)
+                return
+            await self._report(drill, "FaultInjected", roles=incident.roles)
+            incident.page = await staging.wait_for_page(incident)
+            await self._report(drill, "Paged", phase="Running", page=incident.page.model_dump())
+        except (GpudrillError, *TRANSIENT) as error:
+            log.exception("the drill failed")
+            await self._report(drill, phase="Failed", message=str(error) or repr(error))
+
+    async def _report(self, drill: Object, reached: str | None = None, **fields: object) -> None:
+        status = drill.setdefault("status", {})
+        status.update(fields)
+        status["conditions"] = [self._condition(drill, kind, kind == reached) for kind in CONDITIONS]
+        await self._kube.patch(path_of("Drill", objects.name(drill)) + "/status", {"status": status})
+
+    @staticmethod
+    def _condition(drill: Object, kind: str, reached: bool) -> Object:
+        before, phase = objects.condition(drill, kind), drill["status"]["phase"]
+        if before.get("status") == "True":
+            return before
+        reason = "Done" if reached else {"Preparing": "Waiting", "Running": "NoScenario", "Failed": "Failed"}[phase]
+        since = before["lastTransitionTime"] if before and not reached else objects.timestamp(time.time())
+        return {"type": kind, "status": str(reached), "reason": reason, "lastTransitionTime": since}

@@ -1,0 +1,154 @@
+"""Sets a drill up: deploys its workloads, plays its steps through the past, and waits for the page."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from gpudrill.content import manifests
+from gpudrill.content.scenario import Patch, Resident, Step, Workload, number
+from gpudrill.controller import placement
+from gpudrill.controller.incident import Incident, Stage
+from gpudrill.kube.client import KINDS, STRATEGIC, path_of
+from gpudrill.kube.cluster import wait_for
+from gpudrill.schema import objects
+from gpudrill.schema.errors import LabError
+from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Moment, Page
+from gpudrill.sim import parameters
+from gpudrill.sim.fleet import SPARE_TRAINING_NODES
+
+OPERANDS_START_SECONDS = 20
+PAGE_SECONDS = 20
+
+
+def operands() -> list[Object]:
+    return [item for item in manifests.read_folder("gpu-operator") if item["kind"] == "DaemonSet"]
+
+
+async def deploy_workloads(incident: Incident, library: Mapping[str, Object]) -> None:
+    stage, cluster = incident.stage, incident.stage.cluster
+    residents = [(_manifest(incident, entry, library), entry) for entry in incident.scenario.workloads]
+    await _set_cordon(stage, True)
+    await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
+    await stage.settle()
+    await stage.run_until(stage.world.now + OPERANDS_START_SECONDS)
+    if not await wait_for(
+        lambda: all(any(found.devices for found in host.running) for host in stage.world.hosts.values()), 30
+    ):
+        raise LabError("The device plugins did not start.")
+    pods = [(pod, entry.placement) for manifest, entry in residents for pod in cluster.pods_of(objects.key(manifest))]
+    await asyncio.gather(*(_bind(stage, pod, node) for pod, node in placement.plan(pods, cluster.nodes, incident.seed)))
+    await _set_cordon(stage, False)
+    # While the nodes were closed the scheduler turned these pods down, which is no part of their story.
+    for namespace in {manifest["metadata"]["namespace"] for manifest, _ in residents}:
+        await cluster.kube.delete(path_of("Event", namespace=namespace), fieldSelector="reason=FailedScheduling")
+    await stage.settle()
+    for manifest, _ in residents:
+        incident.expect(manifest)
+
+
+async def play_steps(incident: Incident, library: Mapping[str, Object]) -> None:
+    stage = incident.stage
+    steps = sorted(incident.scenario.steps, key=lambda step: incident.time_of(step.ago))
+    for step, following in zip(steps, [*steps[1:], None], strict=False):
+        await stage.run_until(incident.time_of(step.ago))
+        if not incident.onset:
+            incident.onset, incident.done_at_onset = stage.world.now, dict(stage.world.work_done)
+        incident.timeline.append(Moment(at=stage.world.now, text=str(incident.fill(step.note))))
+        await _play(incident, step, library)
+        if following is None or following.ago != step.ago or not (step.run and following.run):
+            await stage.settle()
+    await stage.go_live()
+    for role in incident.scenario.roles:
+        incident.cast(role)
+
+
+async def wait_for_page(incident: Incident) -> Page:
+    alert, subject = incident.scenario.page, incident.fill(incident.scenario.paged_for)
+    deadline = time.monotonic() + PAGE_SECONDS
+    while time.monotonic() < deadline:
+        for firing in await incident.stage.firing_alerts():
+            labels = firing["labels"]
+            named = (labels.get("node"), f"{labels.get('namespace')}/{labels.get('workload')}")
+            if labels["alertname"] == alert and subject in named:
+                return Page(alert=alert, summary=firing["annotations"].get("summary", ""))
+        await asyncio.sleep(0.05)
+    raise LabError(
+        f"The alert {alert} did not fire for {subject}. The fault may be too mild, or too recent for the rule."
+    )
+
+
+async def take_back(incident: Incident) -> None:
+    """Remove the drill's workloads, whatever they are called by now, and undo its causes."""
+    stage, cluster = incident.stage, incident.stage.cluster
+    parameters.clear_all(stage.world)
+    for mirror in (cluster.jobs, cluster.deployments, cluster.daemon_sets, cluster.pods):
+        await asyncio.gather(*(cluster.kube.delete(path_of(mirror.kind, objects.key(item))) for item in mirror))
+    await _set_cordon(stage, False)
+    await wait_for(lambda: not list(cluster.pods), 60)
+
+
+def _manifest(incident: Incident, entry: Workload, library: Mapping[str, Object]) -> Object:
+    manifest: Object = manifests.merge(library[entry.manifest], incident.fill(entry.edit))
+    if isinstance(entry, Resident) and entry.fills_pool:
+        pods = sum(host.plan.pool == "training" for host in incident.stage.world.hosts.values()) - SPARE_TRAINING_NODES
+        trainer = {
+            "name": manifest["spec"]["template"]["spec"]["containers"][0]["name"],
+            "env": [{"name": "NNODES", "value": str(pods)}],
+        }
+        size = {"completions": pods, "parallelism": pods, "template": {"spec": {"containers": [trainer]}}}
+        manifest = manifests.merge(manifest, {"spec": size})
+    return manifests.renamed(manifest, str(incident.fill(entry.name)).lower()) if entry.name else manifest
+
+
+async def _play(incident: Incident, step: Step, library: Mapping[str, Object]) -> None:
+    if setting := step.set:
+        value = 1 if setting.value is None else number(incident.fill(setting.value))
+        parameters.inject(incident.stage.world, setting.parameter, incident.fill(setting.target), value)
+    elif step.patch:
+        await _patch(incident, step.patch)
+    elif step.run:
+        await _run(incident, _manifest(incident, step.run, library))
+
+
+async def _patch(incident: Incident, patch: Patch) -> None:
+    cluster, name, change = incident.stage.cluster, incident.fill(patch.name), incident.fill(patch.merge)
+    kind = next(kind for kind in KINDS if kind.lower() == patch.kind)
+    reply = await cluster.kube.patch(path_of(kind, name), change, STRATEGIC)
+    await wait_for(lambda: cluster.mirrors[kind].has_seen(reply), 2)
+    if name in incident.manifests:
+        incident.manifests[name] = manifests.merge(incident.manifests[name], change)
+
+
+async def _run(incident: Incident, manifest: Object) -> None:
+    cluster, name = incident.stage.cluster, objects.key(manifest)
+    if cluster.mirrors[manifest["kind"]].get(name):
+        await cluster.kube.delete(path_of(manifest["kind"], name))
+        await asyncio.gather(*(cluster.kube.delete(path_of("Pod", objects.key(pod))) for pod in cluster.pods_of(name)))
+        await wait_for(
+            lambda: (
+                not cluster.mirrors[manifest["kind"]].get(name)
+                and all("deletionTimestamp" in pod["metadata"] for pod in cluster.pods_of(name))
+            ),
+            10,
+        )
+    incident.expect(manifest)
+    await cluster.deploy([manifest])
+
+
+async def _bind(stage: Stage, pod: Object, node: str) -> None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": objects.name(pod)},
+        "target": {"kind": "Node", "name": node},
+    }
+    await stage.cluster.kube.request("POST", path_of("Pod", objects.key(pod)) + "/binding", binding)
+    await wait_for(lambda: (stage.cluster.pods.get(objects.key(pod)) or pod)["spec"].get("nodeName"), 10)
+
+
+async def _set_cordon(stage: Stage, closed: bool) -> None:
+    cluster = stage.cluster
+    change = {"spec": {"unschedulable": closed or None}}
+    await asyncio.gather(*(cluster.kube.patch(path_of("Node", name), change) for name in stage.world.hosts))
+    await wait_for(lambda: all(node["spec"].get("unschedulable", False) == closed for node in cluster.nodes), 10)

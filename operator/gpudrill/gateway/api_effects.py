@@ -1,0 +1,166 @@
+"""Turns successful writes to the API server into effects, so that drain, k9s and `delete pod` grade alike."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from gpudrill.gateway.api_request import ApiRequest
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.directory import Directory
+from gpudrill.nodeshell.access import Fleet
+from gpudrill.schema import objects
+from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
+from gpudrill.schema.objects import Object
+from gpudrill.sim.fleet import POOL_TAINT, is_closed
+
+_KINDS = {
+    "pods": "Pod",
+    "nodes": "Node",
+    "jobs": "Job",
+    "deployments": "Deployment",
+    "daemonsets": "DaemonSet",
+    "configmaps": "ConfigMap",
+}
+_PROTOBUF_DRY_RUN = b"\x2a\x03All"  # DeleteOptions.dryRun, as typed clients encode it
+
+
+def is_dry_run(request: ApiRequest, body: bytes) -> bool:
+    if request.query.get("dryRun"):
+        return True
+    if request.method != "DELETE" and request.subresource != "eviction":
+        return False
+    try:
+        options = json.loads(body or b"{}")
+        return bool(options.get("dryRun") or (options.get("deleteOptions") or {}).get("dryRun"))
+    except (ValueError, AttributeError):
+        return _PROTOBUF_DRY_RUN in body
+
+
+@dataclass
+class Before:
+    """How things stood just before a write."""
+
+    objects: dict[str, Object] = field(default_factory=dict)
+    costs: dict[str, tuple[Circumstance, ...]] = field(default_factory=dict)  # of stopping each pod and workload
+
+
+class ApiEffects:
+    def __init__(self, cluster: Cluster, directory: Directory, fleet: Fleet) -> None:
+        self._cluster = cluster
+        self._directory = directory
+        self._fleet = fleet
+        self._learners_own: set[str] = set()
+
+    async def before(self, request: ApiRequest) -> Before:
+        mirror = self._cluster.mirrors.get(_KINDS.get(request.resource, ""))
+        items = [
+            item
+            for item in mirror or ()
+            if request.name in ("", objects.name(item)) and item["metadata"].get("namespace", "") == request.namespace
+        ]
+        found = Before({objects.key(item): item for item in items})
+        pods = [pod for pod in self._cluster.pods if {objects.key(pod), objects.workload_of(pod)} & set(found.objects)]
+        for node in {pod["spec"].get("nodeName") for pod in pods} & set(self._fleet.nodes):
+            for container in (await self._fleet.snapshot(node)).containers:
+                spec = container.spec
+                unsaved = any(
+                    sample.name == "training_unsaved_seconds" and sample.value > UNSAVED_SECONDS
+                    for sample in container.samples
+                )
+                for name in (f"{spec.namespace}/{spec.pod}", spec.workload) if not spec.daemon else ():
+                    found.costs[name] = max(
+                        found.costs.get(name, ()), ("occupied", "unsaved") if unsaved else ("occupied",), key=len
+                    )
+        return found
+
+    def of_write(self, request: ApiRequest, before: Before, reply: Object) -> list[Effect]:
+        if request.group.startswith(("authorization.", "authentication.")):
+            return []
+        if request.method == "DELETE" or request.subresource == "eviction":
+            names = [objects.key(item) for item in reply.get("items") or []] if not request.name else [request.key]
+            effects = [self._removal(request, name, before) for name in names]
+        elif request.method == "POST":
+            effects = list(self._creation(request, reply))
+        elif request.resource == "nodes":
+            effects = list(_node_changes(before.objects.get(request.key, reply), reply))
+        else:
+            effects = list(_changes(request, before, reply))
+        own = self._learners_own
+        return [
+            replace(effect, harmless=True) if self._directory.subject(effect.target) in own else effect
+            for effect in effects
+        ]
+
+    def _removal(self, request: ApiRequest, name: str, before: Before) -> Effect:
+        cost = before.costs.get(name, ())
+        if request.resource != "pods":
+            return Effect("delete", name, circumstances=cost)
+        pod = before.objects.get(name)
+        spent = pod is None or objects.is_finished(pod) or "deletionTimestamp" in pod["metadata"]
+        return Effect(
+            "evict", name, node=pod["spec"].get("nodeName", "") if pod else "", circumstances=cost, harmless=spent
+        )
+
+    def _creation(self, request: ApiRequest, created: Object) -> Iterator[Effect]:
+        name, spec = objects.key(created), objects.pod_spec(created)
+        if spec:
+            self._directory.notice(created)
+        if not self._directory.is_work(self._directory.subject(name)) and request.namespace != "gpu-operator":
+            self._learners_own.add(name)
+        yield Effect("create", name)
+        yield from (Effect("create", name, risk) for risk in _risks(spec))
+
+
+def _risks(spec: Object | None) -> set[str]:
+    """The things in a pod spec that runbooks warn of."""
+    if spec is None:
+        return set()
+    present = {
+        "tolerates.all": any(
+            not found.get("key") and found.get("effect") in (None, "", "NoSchedule")
+            for found in spec.get("tolerations", [])
+        ),
+        "priority": bool(spec.get("priorityClassName")),
+        "health.checks": any(
+            entry["name"] == "DP_DISABLE_HEALTHCHECKS" and entry.get("value")
+            for container in spec["containers"]
+            for entry in container.get("env", [])
+        ),
+    }
+    return {name for name, holds in present.items() if holds}
+
+
+def _node_changes(old: Object, new: Object) -> Iterator[Effect]:
+    name = objects.name(new)
+    if is_closed(old) != is_closed(new):
+        yield Effect("cordon", name, value=is_closed(new), node=name)
+    if POOL_TAINT in old["spec"].get("taints", []) and POOL_TAINT not in new["spec"].get("taints", []):
+        yield Effect("patch", name, "taint.removed", node=name)
+    old_labels, new_labels = (item["metadata"].get("labels", {}) for item in (old, new))
+    if old_labels != new_labels:
+        # A new label is a note. Changing one that was there can move pods.
+        yield Effect("patch", name, "metadata", node=name, harmless=old_labels.items() <= new_labels.items())
+
+
+def _changes(request: ApiRequest, before: Before, new: Object) -> Iterator[Effect]:
+    name, old = request.key, before.objects.get(request.key)
+    if request.subresource == "scale":
+        if old is None or objects.pods_wanted(old) != new["spec"].get("replicas", 0):
+            yield Effect("patch", name, "replicas", float(new["spec"].get("replicas", 0)))
+        return
+    if old is None:
+        yield Effect("patch", name, "spec")
+        return
+    old_spec, new_spec = old.get("spec", {}), new.get("spec", {})
+    cost = before.costs.get(name, ())
+    if (old_spec, old.get("data")) == (new_spec, new.get("data")):
+        yield Effect("patch", name, "metadata", harmless=True)
+    elif request.subresource == "resize":
+        yield Effect("patch", name, "resources", node=new_spec.get("nodeName", ""))
+    elif old_spec.get("suspend") != new_spec.get("suspend"):
+        yield Effect("patch", name, "suspend", new_spec["suspend"], circumstances=cost if new_spec["suspend"] else ())
+    elif objects.pods_wanted({"spec": old_spec}) != (wanted := objects.pods_wanted({"spec": new_spec})):
+        yield Effect("patch", name, "replicas", float(wanted), circumstances=cost)
+    else:
+        added = _risks(objects.pod_spec(new)) - _risks(objects.pod_spec(old))
+        yield from (Effect("patch", name, risk) for risk in sorted(added) or ["spec"])

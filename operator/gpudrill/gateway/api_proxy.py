@@ -1,0 +1,207 @@
+"""The reverse proxy in front of the API server. Requests go on under the learner's own identity and RBAC."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import secrets
+import ssl
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from gpudrill.gateway import api_request
+from gpudrill.gateway.api_effects import ApiEffects, is_dry_run
+from gpudrill.gateway.api_facts import ApiFacts
+from gpudrill.gateway.api_request import ApiRequest
+from gpudrill.gateway.hijack import hijack, relay
+from gpudrill.gateway.journal import Journal, printable
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.record import Entry
+
+log = logging.getLogger(__name__)
+
+LARGEST_BODY = 4 * 2**20
+_NOT_PASSED_ON = {"host", "authorization", "accept-encoding", "content-length", "transfer-encoding", "keep-alive"}
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    url: str
+    token: str
+    tls: ssl.SSLContext
+
+
+class KubernetesProxy:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        upstream: Upstream,
+        token: str,
+        journal: Journal,
+        facts: ApiFacts,
+        effects: ApiEffects,
+    ) -> None:
+        self._session = session
+        self._upstream = upstream
+        self._token = token
+        self._journal = journal
+        self._facts = facts
+        self._effects = effects
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        if not secrets.compare_digest(
+            request.headers.get("Authorization", "").encode(errors="replace"), f"Bearer {self._token}".encode()
+        ):
+            return _status(401, "Unauthorized")
+        headers = {name: value for name, value in request.headers.items() if name.lower() not in _NOT_PASSED_ON}
+        headers["Authorization"] = f"Bearer {self._upstream.token}"
+        asked = api_request.parse(request.method, request.path, request.query, request.headers)
+        try:
+            if "Upgrade" in request.headers:
+                return await self._tunnel(request, headers)
+            if asked is None:
+                return await self._pass_on(request, headers)
+            # Replies come as JSON so that they can be read here. Clients that prefer protobuf accept JSON too.
+            accepted = [
+                kind
+                for kind in request.headers.get("Accept", "").split(",")
+                if (kind and "json" in kind) or "*/*" in kind
+            ]
+            headers = {name: value for name, value in headers.items() if name.lower() != "accept"}
+            return await self._observe(request, headers | {"Accept": ",".join(accepted) or "application/json"}, asked)
+        except (aiohttp.ClientError, OSError) as error:
+            return _status(502, f"the lab's API server did not answer ({error}); see `gpudrill status`")
+
+    async def _send(self, request: web.Request, headers: dict[str, str]) -> aiohttp.ClientResponse:
+        url = URL(self._upstream.url + request.raw_path, encoded=True)
+        return await self._session.request(
+            request.method,
+            url,
+            headers=headers,
+            data=await request.read() or None,
+            ssl=self._upstream.tls,
+            allow_redirects=False,
+        )
+
+    async def _pass_on(self, request: web.Request, headers: dict[str, str]) -> web.StreamResponse:
+        async with await self._send(request, headers) as reply:
+            return _copy(reply, await reply.read())
+
+    async def _observe(self, request: web.Request, headers: dict[str, str], asked: ApiRequest) -> web.StreamResponse:
+        writes = asked.method not in ("GET", "HEAD") and not is_dry_run(asked, await request.read())
+        before = await self._effects.before(asked) if writes else None
+        async with await self._send(request, headers) as reply:
+            entry = self._entry(asked)
+            if asked.streams and reply.ok and entry:
+                return await self._stream(request, reply, asked, entry)
+            body = await reply.read()
+            if entry and reply.ok:
+                with _never_failing_the_request():
+                    if before:
+                        self._journal.add_effects(entry, self._effects.of_write(asked, before, json.loads(body)))
+                    elif facts := list(self._facts_of(asked, body)):
+                        self._journal.add_facts(entry, facts)
+                        entry.broad |= asked.lists_everywhere and asked.resource == "pods" and not asked.group
+            return _copy(reply, body)
+
+    def _entry(self, asked: ApiRequest) -> Entry | None:
+        if asked.kubectl in ("kubectl exec", "kubectl attach") or asked.kubectl.startswith("kubectl __complete"):
+            return None  # the shell at the far end journals each command itself
+        entry = self._journal.open(asked.describe(), asked.session)
+        if asked.subresource == "log" and asked.kubectl == "kubectl logs":
+            entry.command = printable(asked.describe())
+        entry.broad |= asked.kubectl == "kubectl cluster-info dump"
+        return entry
+
+    def _facts_of(self, asked: ApiRequest, body: bytes) -> Iterable[Fact]:
+        if asked.subresource == "log":
+            return self._facts.of_log(asked, body.decode(errors="replace"))
+        if not asked.shows_objects:
+            return ()
+        replies = [json.loads(line)["object"] for line in body.splitlines()] if asked.streams else [json.loads(body)]
+        return [fact for reply in replies for fact in self._facts.of_reply(asked, reply)]
+
+    async def _stream(
+        self, request: web.Request, reply: aiohttp.ClientResponse, asked: ApiRequest, entry: Entry
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
+        await response.prepare(request)
+        rest = b""
+        with contextlib.suppress(aiohttp.ClientError, ConnectionError):
+            async for chunk in reply.content.iter_any():
+                whole, _, rest = (rest + chunk).rpartition(b"\n")
+                with _never_failing_the_request():
+                    now = time.time()
+                    self._journal.add_facts(
+                        entry, [replace(fact, at=fact.at or now) for fact in self._facts_of(asked, whole)]
+                    )
+                await response.write(chunk)
+        return response
+
+    async def _tunnel(self, request: web.Request, headers: dict[str, str]) -> web.StreamResponse:
+        """Relay bytes both ways. A refused upgrade is relayed too, so that kubectl can print its reason."""
+        target = URL(self._upstream.url)
+        theirs, to_them = await asyncio.open_connection(target.host, target.port, ssl=self._upstream.tls)
+        with contextlib.closing(to_them):
+            lines = [f"{request.method} {request.raw_path} HTTP/1.1", f"Host: {target.authority}", "Content-Length: 0"]
+            to_them.write(
+                "\r\n".join([*lines, *(f"{name}: {value}" for name, value in headers.items()), "", ""]).encode()
+            )
+            head = await theirs.readuntil(b"\r\n\r\n")
+            if head.split()[1] != b"101":
+                return await _refusal(head, theirs)
+            async with hijack(request) as (ours, to_us):
+                to_us.write(head)
+                pumps = [asyncio.create_task(relay(ours, to_them)), asyncio.create_task(relay(theirs, to_us))]
+                try:
+                    await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    for pump in pumps:
+                        pump.cancel()
+        return web.Response()
+
+
+async def _refusal(head: bytes, reader: asyncio.StreamReader) -> web.Response:
+    first, *lines = head.decode("latin-1").strip().split("\r\n")
+    headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    if headers.get("transfer-encoding") == "chunked":
+        body = await reader.readexactly(int(await reader.readline(), 16))
+    else:
+        body = await reader.readexactly(int(headers.get("content-length", 0)))
+    return web.Response(
+        status=int(first.split()[1]), body=body, headers={"Content-Type": headers.get("content-type", "text/plain")}
+    )
+
+
+def _copy(reply: aiohttp.ClientResponse, body: bytes) -> web.Response:
+    headers = [
+        (name, value) for name, value in reply.headers.items() if name.lower() not in (*_NOT_PASSED_ON, "connection")
+    ]
+    return web.Response(status=reply.status, body=body, headers=headers)
+
+
+def _status(code: int, message: str) -> web.Response:
+    reason = "Unauthorized" if code == 401 else "ServiceUnavailable"
+    body = {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "message": message,
+        "reason": reason,
+        "code": code,
+    }
+    return web.json_response(body, status=code)
+
+
+@contextlib.contextmanager
+def _never_failing_the_request() -> Iterator[None]:
+    """A reply of a shape that the journal does not expect must still reach the learner."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError):
+        log.exception("could not read a reply for the journal")

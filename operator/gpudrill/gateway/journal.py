@@ -1,0 +1,56 @@
+"""The journal: every command that the learner ran, with what it showed and what it changed."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gpudrill.kube.directory import Directory
+from gpudrill.nodeshell.access import CommandRecord
+from gpudrill.schema.effects import Effect
+from gpudrill.schema.facts import Fact, condense
+from gpudrill.schema.record import Entry
+
+LONGEST_COMMAND = 400
+OPEN_SESSIONS = 256
+
+
+class Journal:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._sessions: OrderedDict[str, Entry] = OrderedDict()
+        self.entries: list[Entry] = []
+
+    def open(self, command: str, session: str | None = None, at: float | None = None) -> Entry:
+        """A new entry, or the one that earlier requests of the same kubectl run began."""
+        if session and session in self._sessions:
+            return self._sessions[session]
+        entry = Entry(id=len(self.entries) + 1, at=at or time.time(), command=printable(command))
+        self.entries.append(entry)
+        if session:
+            self._sessions[session] = entry
+            if len(self._sessions) > OPEN_SESSIONS:
+                self._sessions.popitem(last=False)
+        return entry
+
+    def add_facts(self, entry: Entry, facts: Iterable[Fact]) -> None:
+        subject = self._directory.subject
+        entry.facts = condense([*entry.facts, *(replace(fact, subject=subject(fact.subject)) for fact in facts)])
+
+    def add_effects(self, entry: Entry, effects: Iterable[Effect], at: float | None = None) -> None:
+        for effect in effects:
+            entry.effects.append(replace(effect, target=self._directory.subject(effect.target)))
+            entry.changed_at = at or time.time()
+
+    def record_shell(self, command: CommandRecord) -> None:
+        entry = self.open(command.command, at=command.started_at)
+        entry.broad = command.broad
+        self.add_facts(entry, command.facts)
+        # One line can act and then look, so its changes are dated from its start.
+        self.add_effects(entry, command.effects, command.started_at)
+
+
+def printable(command: str) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    line = "".join(letter if letter.isprintable() else " " for letter in " ".join(command.split()))
+    return line if len(line) <= LONGEST_COMMAND else line[: LONGEST_COMMAND - 3] + "..."

@@ -1,0 +1,84 @@
+"""The reverse proxy in front of Prometheus. It passes on the read-only API, and journals queries."""
+
+import datetime
+import json
+import re
+import secrets
+import time
+from urllib.parse import parse_qsl
+
+import aiohttp
+from aiohttp import web
+
+from gpudrill.gateway.journal import Journal
+from gpudrill.gateway.query_facts import query_facts
+from gpudrill.schema.objects import Object
+
+_READ_ONLY = re.compile(
+    r"api/v1/(query|query_range|query_exemplars|series|labels|label/[^/]+/values|rules|alerts|targets|metadata|status/buildinfo)"
+    r"|-/(ready|healthy)"
+)
+
+
+class PrometheusProxy:
+    """The credential is part of the path, so that any client can use the base URL as it is."""
+
+    def __init__(
+        self, session: aiohttp.ClientSession, url: str, authorization: str, token: str, journal: Journal
+    ) -> None:
+        self._session = session
+        self._url = url
+        self._headers = {"Authorization": authorization}
+        self._token = token
+        self._journal = journal
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.route("*", "/prometheus/{token}/{path:.*}", self._handle)]
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        path = request.match_info["path"].lstrip("/")
+        if not secrets.compare_digest(request.match_info["token"].encode(errors="replace"), self._token.encode()):
+            raise web.HTTPUnauthorized(text="This is not the lab's address. `gpudrill status` prints it.\n")
+        if not _READ_ONLY.fullmatch(path) or request.method not in ("GET", "POST"):
+            raise web.HTTPForbidden(text="Only Prometheus's read-only API is served here, such as api/v1/query.\n")
+        fields = [*request.query.items(), *parse_qsl((await request.read()).decode(errors="replace"))]
+        posted = request.method == "POST"
+        try:
+            async with self._session.request(
+                request.method,
+                f"{self._url}/{path}",
+                headers=self._headers,
+                data=fields if posted else None,
+                params=None if posted else fields,
+            ) as reply:
+                body = await reply.read()
+            if path in ("api/v1/query", "api/v1/query_range") and reply.ok:
+                await self._note(dict(fields), json.loads(body)["data"], ranged=path.endswith("range"))
+        except aiohttp.ClientError as error:
+            raise web.HTTPBadGateway(
+                text=f"The lab's Prometheus did not answer ({error}). See `gpudrill status`.\n"
+            ) from None
+        return web.Response(status=reply.status, body=body, content_type=reply.content_type)
+
+    async def _note(self, fields: dict[str, str], result: Object, *, ranged: bool) -> None:
+        now, expression = time.time(), fields["query"]
+        end = min(_time(fields.get("end" if ranged else "time")) or now, now)
+        start = min(_time(fields.get("start")) or end, end) if ranged else end
+        entry = self._journal.open(f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else ""))
+        facts, entry.broad = await query_facts(expression, start, end, result, self._evaluate)
+        self._journal.add_facts(entry, facts)
+
+    async def _evaluate(self, expression: str, start: float, end: float, step: float) -> list[Object]:
+        fields = {"query": expression, "start": f"{start:.3f}", "end": f"{end + 0.1:.3f}", "step": f"{step:.3f}"}
+        async with self._session.post(f"{self._url}/api/v1/query_range", data=fields, headers=self._headers) as reply:
+            series: list[Object] = (await reply.json())["data"]["result"] if reply.ok else []
+        return series
+
+
+def _time(text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        return float(text)
+    except ValueError:
+        return datetime.datetime.fromisoformat(text).timestamp()

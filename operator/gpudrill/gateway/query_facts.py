@@ -1,0 +1,175 @@
+"""The facts of a PromQL query: the stored series that its expression selects.
+
+A series that can be picked out in the result was shown. One that the query filtered or summed away is only
+implied, which is how a look that finds nothing can still exclude a cause.
+"""
+
+import datetime
+import math
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import promql_parser
+
+from gpudrill.schema.facts import Fact, Value, gpu_subject
+from gpudrill.schema.objects import Object
+from gpudrill.telemetry.readings import READINGS, About, Reading
+
+MOST_POINTS = 90
+MOST_SELECTORS = 12
+MOST_METRICS = 6  # a query that returns more different metrics than this is a dump
+_HIDING_VALUES = ("count", "group", "absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
+_GPU_LABELS = (
+    "Hostname",
+    "node",
+    "instance",
+    "gpu",
+    "UUID",
+    "pci_bus_id",
+    "device",
+    "exported_namespace",
+    "exported_pod",
+)
+_OTHER_LABELS = (
+    "node",
+    "instance",
+    "namespace",
+    "pod",
+    "workload",
+    "container",
+    "export",
+    "device",
+    "resource",
+    "phase",
+)
+
+Labels = Mapping[str, str]
+Evaluate = Callable[[str, float, float, float], Awaitable[list[Object]]]  # an expression, a start, an end and a step
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    metric: str | None
+    matchers: str
+    offset: float
+    window: float
+
+
+def selectors(expression: str) -> list[Selector]:
+    try:
+        return list(dict.fromkeys(_selectors(promql_parser.parse(expression), 0, 0)))[:MOST_SELECTORS]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _selectors(node: Any, offset: float, window: float) -> Iterator[Selector]:
+    def seconds(span: datetime.timedelta | None) -> float:
+        return span.total_seconds() if span else 0
+
+    if isinstance(node, promql_parser.VectorSelector):
+        names = [matcher for matcher in node.matchers.matchers if matcher.name == "__name__"]
+        exact = next((matcher.value for matcher in names if matcher.op == promql_parser.MatchOp.Equal), None)
+        matchers = ",".join(str(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
+        yield Selector(node.name or exact, matchers, offset + seconds(node.offset), window)
+    elif isinstance(node, promql_parser.MatrixSelector):
+        yield from _selectors(node.vector_selector, offset, window + seconds(node.range))
+    elif isinstance(node, promql_parser.SubqueryExpr):
+        yield from _selectors(node.expr, offset + seconds(node.offset), window + seconds(node.range))
+    elif isinstance(node, promql_parser.BinaryExpr):
+        yield from _selectors(node.lhs, offset, window)
+        yield from _selectors(node.rhs, offset, window)
+    elif isinstance(node, promql_parser.Call):
+        for argument in node.args if node.func.name not in _HIDING_VALUES else ():
+            yield from _selectors(argument, offset, window)
+    elif not (isinstance(node, promql_parser.AggregateExpr) and str(node.op) in _HIDING_VALUES) and hasattr(
+        node, "expr"
+    ):
+        yield from _selectors(node.expr, offset, window)
+
+
+async def query_facts(
+    expression: str, start: float, end: float, result: Object, evaluate: Evaluate
+) -> tuple[list[Fact], bool]:
+    """The facts, and whether the query was a dump."""
+    rows = result["result"] if result["resultType"] in ("vector", "matrix") else []
+    returned = {row["metric"]["__name__"] for row in rows if "__name__" in row["metric"]}
+    facts: list[Fact] = []
+    for selector in selectors(expression):
+        last = end - selector.offset
+        first = start - selector.offset - selector.window
+        step = max((last - first) / MOST_POINTS, 10)
+        first = last - math.floor((last - first) / step) * step
+        for metric in [selector.metric] if selector.metric else sorted(returned):
+            for reading in READINGS.get(metric, ()):
+                text = reading.expression.replace("METRIC", metric).replace("{}", f"{{{selector.matchers}}}")
+                facts += _facts(reading, await evaluate(text, first, last, step), rows)
+    return facts, len(returned) > MOST_METRICS
+
+
+def _facts(reading: Reading, series: list[Object], rows: list[Object]) -> Iterator[Fact]:
+    known = _GPU_LABELS if reading.about.startswith("gpu") else _OTHER_LABELS
+    named = [(subject, found) for found in series if (subject := _subject(reading.about, found["metric"]))]
+    present = {label for _, found in named for label in found["metric"]}
+    shown: set[int] = set()
+    for keys in {tuple(label for label in known if label in row["metric"] and label in present) for row in rows}:
+        groups: dict[tuple[str | None, ...], list[int]] = {}
+        for index, (_, found) in enumerate(named):
+            groups.setdefault(tuple(found["metric"].get(key) for key in keys), []).append(index)
+        for row in rows:
+            members = groups.get(tuple(row["metric"].get(key) for key in keys), [])
+            subjects = {named[index][0] for index in members}
+            if len(subjects) == 1 or (
+                reading.about in ("pod", "gpu's pod") and len({_stem(name) for name in subjects}) == 1
+            ):
+                shown.update(members)
+            elif reading.about == "gpu" and len(nodes := {subject.partition("/")[0] for subject in subjects}) == 1:
+                yield from _points(
+                    reading, nodes.pop(), _typical([named[index][1] for index in members], row), implied=False
+                )
+    for index, (subject, found) in enumerate(named):
+        yield from _points(reading, subject, found, implied=index not in shown)
+
+
+def _stem(pod: str) -> str:
+    """The pods of one Job differ only in their index and their random ending."""
+    return pod.rpartition("-")[0].rstrip("0123456789")
+
+
+def _typical(members: list[Object], row: Object) -> Object:
+    """Of the series that were folded into one row, the one nearest to the row's value."""
+    value = float((row.get("value") or row["values"][-1])[1])
+    return min(members, key=lambda found: abs(float(found["values"][-1][1]) - value))
+
+
+def _points(reading: Reading, subject: str, series: Object, *, implied: bool) -> Iterator[Fact]:
+    for at, text in series["values"]:
+        number = float(text)
+        if math.isfinite(number):
+            value: Value = (
+                series["metric"]["node"]
+                if reading.about == "pod's node"
+                else number > 0
+                if reading.yes_or_no
+                else round(number, 3)
+            )
+            yield Fact(subject, reading.field, value, float(at), implied)
+
+
+def _subject(about: About, labels: Labels) -> str | None:
+    try:
+        match about:
+            case "gpu":
+                return gpu_subject(labels["Hostname"], labels["gpu"])
+            case "gpu's pod":
+                return f"{labels['exported_namespace']}/{labels['exported_pod']}"
+            case "pod" | "pod's node":
+                return f"{labels['namespace']}/{labels['pod']}" if about == "pod" or "node" in labels else None
+            case "port":
+                return f"{labels['node']}/{labels['device']}"
+            case "volume":
+                return labels["export"].rpartition("/")[2]
+            case "node":
+                return labels["node"]
+    except KeyError:
+        return None

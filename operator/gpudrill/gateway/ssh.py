@@ -1,0 +1,94 @@
+"""The far end of `gpudrill ssh`: joins an upgraded connection to a node shell."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+
+from aiohttp import web
+
+from gpudrill.gateway.hijack import hijack
+from gpudrill.gateway.journal import Journal
+from gpudrill.nodeshell.access import CommandRecord, Fleet, Place
+from gpudrill.nodeshell.shells import Shells
+from gpudrill.schema import frames
+from gpudrill.schema.errors import suggest
+
+
+class _FramedTerminal:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, tty: bool, size: tuple[int, int]
+    ) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._input: asyncio.Queue[bytes] = asyncio.Queue(maxsize=256)
+        self._ended = False
+        self.tty = tty
+        self.size = size
+
+    async def listen(self) -> None:
+        with contextlib.suppress(asyncio.IncompleteReadError, OSError):
+            while True:
+                channel, length = frames.HEADER.unpack(await self._reader.readexactly(frames.HEADER.size))
+                payload = await self._reader.readexactly(min(length, frames.LARGEST_PAYLOAD))
+                if channel == frames.STDIN:
+                    await self._input.put(payload)
+                elif channel == frames.RESIZE:
+                    columns, rows = map(int, payload.split())
+                    self.size = (columns, rows)
+
+    async def read(self) -> bytes:
+        data = b"" if self._ended else await self._input.get()
+        self._ended = not data
+        return data
+
+    async def send(self, channel: int, data: bytes) -> None:
+        self._writer.write(frames.frame(channel, data))
+        await self._writer.drain()
+
+    async def write(self, data: bytes) -> None:
+        await self.send(frames.STDOUT, data)
+
+    async def write_error(self, data: bytes) -> None:
+        await self.send(frames.STDOUT if self.tty else frames.STDERR, data)
+
+
+class SshServer:
+    def __init__(self, fleet: Fleet, shells: Shells, journal: Journal) -> None:
+        self._fleet = fleet
+        self._shells = shells
+        self._journal = journal
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        asked = await request.json()
+        node = await self._reach(asked["node"])
+
+        def record(command: CommandRecord) -> None:
+            self._journal.record_shell(replace(command, command=f"ssh {node} {command.command}"))
+
+        async with hijack(request) as (reader, writer):
+            writer.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
+            terminal = _FramedTerminal(reader, writer, asked["tty"], tuple(asked["size"]))
+            listening = asyncio.ensure_future(terminal.listen())
+            running = asyncio.ensure_future(self._shells.run(Place(node), asked["command"], terminal, record))
+            try:
+                await asyncio.wait([listening, running], return_when=asyncio.FIRST_COMPLETED)
+                if running.done():
+                    with contextlib.suppress(OSError):
+                        await terminal.send(frames.EXIT, str(running.result()).encode())
+                        # Closing with input unread would reset the connection before the client had read this.
+                        await asyncio.wait([listening], timeout=2)
+            finally:
+                running.cancel()
+                listening.cancel()
+        return web.Response()
+
+    async def _reach(self, host: str) -> str:
+        for name in self._fleet.nodes if host.lower() not in self._fleet.nodes else [host.lower()]:
+            node = await self._fleet.snapshot(name)
+            if host.lower() in (name, node.address):
+                if node.up and node.services["ssh"].active:
+                    return name
+                raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
+        raise web.HTTPNotFound(
+            text=f"ssh: {host} is not a lab node, and only those can be reached from here. {suggest(host, self._fleet.nodes)}"
+        )

@@ -1,0 +1,119 @@
+"""Help during a drill: graded hints, and the guided walk through the runbook. Both read the journal so far."""
+
+from dataclasses import dataclass
+
+from gpudrill.grading import conduct, evidence, score
+from gpudrill.grading.debrief import commands_of, describe_fact
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.record import Entry, Record
+from gpudrill.schema.rules import Finding, resolve, resolve_team
+
+MOST_HINTS = 3
+
+
+def next_hint(record: Record) -> str:
+    """The first points at a check, the second at a place, and the third gives the cause. Each skips what is known."""
+    cause, level = record.truth, len(record.hints)
+    seen = next(evidence.sightings(record, cause.shows.any, record.journal), None)
+    place, route = resolve(cause.at[0], record.roles), cause.routes[0]
+    if level == 0 and seen:
+        return f"The clue has already been on your screen. Read entry {seen[0].id} again: {seen[0].command}"
+    if level == 0:
+        telling = _check_for(record, cause.shows)
+        first = next(
+            (name for name in route.look if name in record.rules.checks and not _entries_for(record, name)), telling
+        )
+        return f'Nothing that you have seen so far shows the cause. Try the runbook\'s check "{record.rules.blocks[first].title}".'
+    if level == 1 and seen:
+        rival = next(
+            (found for found in cause.rules_out[:1] if not evidence.entries_with(record, found, record.journal)), None
+        )
+        more = (
+            f' To rule out its look-alike, use the check "{record.rules.blocks[_check_for(record, rival)].title}".'
+            if rival
+            else ""
+        )
+        return f"In entry {seen[0].id}, this is the reading that matters: {describe_fact(seen[1])}.{more}"
+    if level == 1:
+        return f"Look closely at {place}: {'; '.join(commands_of(record, _check_for(record, cause.shows)))}"
+    team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
+    return f'The cause is {cause.cause}, at {place}. {cause.shows.says} Follow "{cause.title}" in the runbook, and hand over to {team}.'
+
+
+def _check_for(record: Record, finding: Finding) -> str:
+    """The block of the reference route that gives the finding."""
+    looks = record.truth.routes[0].look
+    for predicate in finding.any:
+        for name in looks:
+            if predicate.field in record.rules.checks.get(name, ()):
+                return name
+    return looks[-1]
+
+
+def _entries_for(record: Record, check: str) -> list[Entry]:
+    """The entries that show what a check would show, about something in this incident."""
+    fields, places = record.rules.checks[check], set(record.roles.values())
+    return [
+        entry
+        for entry in record.journal
+        if any(fact.field in fields and {fact.subject, fact.subject.partition("/")[0]} & places for fact in entry.facts)
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    confirmed: list[str]  # what the steps so far have established
+    step: str
+    commands: list[str]
+    reading: str
+
+
+def guide(record: Record) -> Guidance:
+    """Where the learner stands on the reference route, and what to do next."""
+    cause, blocks = record.truth, record.rules.blocks
+    route, confirmed = cause.routes[0], list[str]()
+    for name in (name for name in route.look if name in record.rules.checks):
+        entries = _entries_for(record, name)
+        findings = [found for found in evidence.scored_findings(record) if _check_for(record, found) == name]
+        support = [evidence.entries_with(record, finding, record.journal) for finding in findings]
+        if not entries or not all(support):
+            return Guidance(confirmed, blocks[name].title, commands_of(record, name), blocks[name].reading)
+        confirmed += [f"Entry {made[0].id}: {finding.says}" for finding, made in zip(findings, support, strict=True)]
+        if not findings:
+            fact = max(
+                (fact for fact in entries[-1].facts if fact.field in record.rules.checks[name]),
+                key=lambda fact: _relevance(record, fact),
+            )
+            confirmed.append(f"Entry {entries[-1].id}: {blocks[name].title} Seen: {describe_fact(fact)}.")
+    done = [deed for deed in conduct.deeds(record) if deed not in conduct.unneeded(record)]
+    if route.fix and not done:
+        reading = " ".join(blocks[name].reading.split("\n\n")[0] for name in route.fix)
+        return Guidance(
+            confirmed,
+            f"The findings match this cause: {cause.title}. Now act.",
+            commands_of(record, *route.fix),
+            reading,
+        )
+    confirmed += [f"Done: {deed.describe()}." for deed in done[:1]]
+    verified = score.verified_by(record, route.outcome)
+    if verified is None:
+        reading = blocks[route.verify[-1]].reading.split("\n\n")[0]
+        return Guidance(
+            confirmed, "Check that it worked. Pods can take half a minute.", commands_of(record, *route.verify), reading
+        )
+    confirmed.append(f"Entry {verified}: the runbook's verification passes.")
+    if record.diagnosis and record.diagnosis.cause:
+        return Guidance(confirmed, "Submit for your grade and debrief.", ["gpudrill submit"], "")
+    cited = ",".join(map(str, evidence.best_citation(record, record.journal)))
+    team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
+    command = f"gpudrill diagnose --cause {cause.cause} --at {resolve(cause.at[0], record.roles)} --evidence {cited} --escalate {team}"
+    return Guidance(
+        confirmed,
+        "Say what you found.",
+        [command],
+        "Cite the entries whose results show the cause and rule out its rival.",
+    )
+
+
+def _relevance(record: Record, fact: Fact) -> tuple[bool, bool, float]:
+    return not fact.implied, fact.subject in record.roles.values(), fact.at or 0

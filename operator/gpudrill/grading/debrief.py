@@ -1,0 +1,120 @@
+"""What an attempt has to teach, and the hand-over ticket that it supports."""
+
+import time
+from dataclasses import dataclass
+
+from gpudrill.content import variables
+from gpudrill.grading import conduct, evidence, outcome, score
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.record import Moment, Record
+
+
+@dataclass(frozen=True, slots=True)
+class Debrief:
+    title: str
+    timeline: list[Moment]
+    missed: list[str]  # clues that were on screen and not cited
+    rivals: dict[str, str]  # each other cause, and why it is excluded
+    shortest_route: list[str]
+    own_route: list[str]
+    minutes: float
+    gpu_hours_lost: float
+    basis: str
+    ticket: str
+
+
+def debrief(record: Record) -> Debrief:
+    own = [
+        Moment(at=entry.changed_at or entry.at, text=f"You ran: {entry.command}")
+        for entry in record.journal
+        if any(not effect.harmless for effect in entry.effects)
+    ]
+    ends = [
+        Moment(at=record.paged_at, text=f"{record.page.alert} paged you."),
+        Moment(at=record.submitted_at, text="You submitted."),
+    ]
+    return Debrief(
+        title=record.title,
+        timeline=sorted([*record.timeline, *own, *ends], key=lambda moment: moment.at),
+        missed=_missed(record),
+        rivals=_rivals(record),
+        shortest_route=shortest_route(record),
+        own_route=[f"{entry.id}. {entry.command}" for entry in record.journal],
+        minutes=round((record.submitted_at - record.paged_at) / 60, 1),
+        gpu_hours_lost=round(record.gpu_hours_lost, 1),
+        basis=record.basis,
+        ticket=ticket(record),
+    )
+
+
+def commands_of(record: Record, *blocks: str) -> list[str]:
+    """The commands of runbook blocks, with this incident's names in place of the variables."""
+    names = {name.lower(): value for name, value in variables.shell_variables(record.roles).items()}
+    text = "\n".join(record.rules.blocks[block].commands for block in blocks)
+    return [str(variables.fill(line, names)) for line in text.splitlines() if line.strip()]
+
+
+def shortest_route(record: Record) -> list[str]:
+    return min((commands_of(record, *route.look, *route.fix, *route.verify) for route in record.truth.routes), key=len)
+
+
+def describe_fact(fact: Fact) -> str:
+    value = f"{fact.value:g}" if isinstance(fact.value, float) else str(fact.value).lower()
+    return f"{fact.subject} {fact.field} = {value}"
+
+
+def _missed(record: Record) -> list[str]:
+    missed = []
+    right = record.diagnosis is not None and record.diagnosis.cause == record.cause
+    for finding, cited in zip(evidence.scored_findings(record), evidence.cited_support(record), strict=True):
+        seen = sorted(evidence.sightings(record, finding.any, record.journal), key=lambda pair: pair[0].broad)
+        if seen and not (cited and right):
+            entry, fact = seen[0]
+            missed.append(f"Entry {entry.id} ({entry.command}) had {describe_fact(fact)}. {finding.says}")
+    return missed
+
+
+def _rivals(record: Record) -> dict[str, str]:
+    stated = {exclusion.cause: exclusion.says for exclusion in record.truth.rules_out}
+    return {
+        rival.cause: stated.get(rival.cause, f"It would have shown this, which was not so: {rival.shows.says}")
+        for rival in record.rules.causes
+        if rival.cause != record.cause
+    }
+
+
+def ticket(record: Record) -> str:
+    """The hand-over in the learner's own terms. It claims no more than their journal supports."""
+    answer = record.diagnosis
+    if answer is None or not answer.cause:
+        return "No diagnosis was given, so there is nothing to hand over."
+    titles = {cause.cause: cause.title for cause in record.rules.causes}
+    telling = [predicate for finding in evidence.scored_findings(record) for predicate in finding.any]
+    lines = [
+        f"To: {answer.escalate or 'not decided'}",
+        f"Subject: {titles.get(answer.cause, answer.cause)} ({answer.at or 'place not given'})",
+        f"Paged: {_clock(record.paged_at)}, {record.page.alert}: {record.page.summary}",
+        "Evidence:",
+    ]
+    for entry in (entry for entry in record.journal if entry.id in answer.evidence):
+        facts = list(
+            {
+                (fact.subject, fact.field): describe_fact(fact)
+                for _, fact in evidence.sightings(record, telling, [entry])
+            }.values()
+        )
+        lines += [
+            f"  $ {entry.command}",
+            *(f"    {fact}" for fact in facts[:3] or ["(shows nothing that bears on the cause)"]),
+        ]
+    lines += ["  none"] * (not answer.evidence)
+    done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(record))
+    lines += ["Done:", *(list(done)[:20] or ["  nothing was changed"])]
+    reached = outcome.reached(record)
+    verified = score.verified_by(record, reached) if reached else None
+    lines.append(f"State: {reached}, checked in entry {verified}" if verified else "State: not verified")
+    return "\n".join(lines)
+
+
+def _clock(at: float) -> str:
+    return time.strftime("%H:%M UTC", time.gmtime(at))

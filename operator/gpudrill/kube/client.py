@@ -1,0 +1,140 @@
+"""Requests to the API server, with plain dicts in and out.
+
+The official client reads the kubeconfig and makes the connections. Its typed models and its watch are not used:
+the models cost nine times the JSON parse, and the watch neither backs off nor lists again after a 410.
+"""
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from gpudrill.schema.objects import Object
+
+FIELD_MANAGER = "platform"  # it shows in managedFields, so it says nothing about the drill
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+WATCH_SECONDS = 300
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+
+_GROUPS = {
+    "api/v1": "ConfigMap Event Namespace Node PersistentVolume PersistentVolumeClaim Pod ResourceQuota Secret "
+    "Service ServiceAccount LimitRange",
+    "apis/apps/v1": "DaemonSet Deployment StatefulSet",
+    "apis/batch/v1": "Job",
+    "apis/policy/v1": "PodDisruptionBudget",
+    "apis/coordination.k8s.io/v1": "Lease",
+    "apis/scheduling.k8s.io/v1": "PriorityClass",
+    "apis/rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "apis/apiextensions.k8s.io/v1": "CustomResourceDefinition",
+    "apis/apiregistration.k8s.io/v1": "APIService",
+    "apis/gpudrill.io/v1alpha1": "Drill",
+}
+KINDS = {kind: prefix for prefix, kinds in _GROUPS.items() for kind in kinds.split()}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+TRANSIENT = (ApiError, aiohttp.ClientError, TimeoutError)
+
+
+def path_of(kind: str, key: str = "", *, namespace: str = "") -> str:
+    """The path of the object with this key (`NAMESPACE/NAME` or `NAME`), or of a collection."""
+    scope, _, name = key.rpartition("/")
+    scope = scope or namespace
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    parts = [KINDS[kind], *(["namespaces", quote(scope, safe="")] if scope else []), plural, quote(name, safe="")]
+    return "/" + "/".join(filter(None, parts))
+
+
+class Kube:
+    def __init__(self, api: Any) -> None:
+        self._api = api
+
+    @classmethod
+    async def connect(cls, kubeconfig: Path) -> "Kube":
+        settings = client.Configuration()
+        await config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
+        settings.client_session_kwargs = {"trust_env": False}  # a user's HTTPS_PROXY must not catch loopback
+        return cls(client.ApiClient(settings))
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Mapping[str, str],
+        content_type: str,
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        _, url, headers, _, _ = await self._api.param_serialize(
+            method, path, header_params=headers, auth_settings=["BearerToken"]
+        )
+        reply = await self._api.rest_client.request(
+            method, f"{url}?{urlencode(query)}", headers=headers, body=body, _request_timeout=timeout
+        )
+        response: aiohttp.ClientResponse = reply.response
+        if response.status >= 400:
+            text = await response.text()
+            raise ApiError(response.status, json.loads(text).get("message", text) if text.startswith("{") else text)
+        return response
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, content_type: str = "application/json", **query: str
+    ) -> Object:
+        response = await self._send(method, path, body, query, content_type, aiohttp.ClientTimeout(total=30))
+        reply: Object = json.loads(await response.read())
+        return reply
+
+    async def create(self, item: Object) -> Object:
+        return await self.request("POST", path_of(item["kind"], namespace=item["metadata"].get("namespace", "")), item)
+
+    async def deploy(self, item: Object) -> None:
+        """Create an object as `kubectl apply` would, so that applying an edited copy later works. One that exists stays."""
+        annotations = item["metadata"].get("annotations", {}) | {LAST_APPLIED: json.dumps(item, separators=(",", ":"))}
+        try:
+            await self.create(item | {"metadata": item["metadata"] | {"annotations": annotations}})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    async def patch(self, path: str, change: Object, content_type: str = MERGE) -> Object:
+        return await self.request("PATCH", path, change, content_type=content_type)
+
+    async def delete(self, path: str, options: Object | None = None, **query: str) -> None:
+        """Delete an object or a collection. One that is already gone is no error."""
+        try:
+            await self.request("DELETE", path, {"propagationPolicy": "Background"} | (options or {}), **query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def watch(self, path: str, version: str) -> AsyncIterator[Object]:
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(WATCH_SECONDS),
+        }
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_SECONDS + 30)
+        async with await self._send("GET", path, None, query, "application/json", timeout) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
+                    yield event

@@ -1,0 +1,103 @@
+"""The cluster as the lab's parts see it: one client, and one set of mirrors that they share."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from gpudrill.kube.client import Kube
+from gpudrill.kube.mirror import Mirror
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+async def wait_for(ready: Callable[[], object], seconds: float) -> bool:
+    """Poll until `ready` holds or the time is up, and say which."""
+    deadline = time.monotonic() + seconds
+    while not ready():
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.02)
+    return True
+
+
+class Cluster:
+    def __init__(self, kube: Kube) -> None:
+        self.kube = kube
+        self.nodes = Mirror(kube, "Node")
+        self.pods = Mirror(kube, "Pod")
+        self.jobs = Mirror(kube, "Job")
+        self.deployments = Mirror(kube, "Deployment")
+        self.daemon_sets = Mirror(kube, "DaemonSet")
+        self.config_maps = Mirror(kube, "ConfigMap")
+        self.secrets = Mirror(kube, "Secret")
+        self.claims = Mirror(kube, "PersistentVolumeClaim")
+        self.volumes = Mirror(kube, "PersistentVolume")
+        self.mirrors = {mirror.kind: mirror for mirror in vars(self).values() if isinstance(mirror, Mirror)}
+
+    async def run(self) -> None:
+        await asyncio.gather(*(mirror.run() for mirror in self.mirrors.values()))
+
+    async def synced(self) -> None:
+        for mirror in self.mirrors.values():
+            await mirror.synced.wait()
+
+    async def deploy(self, items: list[Object]) -> None:
+        """Create objects, and wait until the mirrors hold them."""
+        await asyncio.gather(*map(self.kube.deploy, items))
+        mirrored = [(self.mirrors[item["kind"]], objects.key(item)) for item in items if item["kind"] in self.mirrors]
+        await wait_for(lambda: all(mirror.get(key) for mirror, key in mirrored), 10)
+
+    def pods_of(self, workload: str) -> list[Object]:
+        """The pods of a workload that have not finished, in a stable order."""
+        found = [pod for pod in self.pods if objects.workload_of(pod) == workload and not objects.is_finished(pod)]
+        return sorted(found, key=lambda pod: (int(completion_index(pod) or 0), pod["spec"].get("nodeName", "")))
+
+    def controllers_are_done(self) -> bool:
+        """Whether the real controllers have made every pod that they owe, and the scheduler has ruled on each."""
+        live = [pod for pod in self.pods if not objects.is_finished(pod)]
+        if any(not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live):
+            return False
+        if any(_cordon_is_changing(node) for node in self.nodes):
+            return False
+        staying = [pod for pod in live if "deletionTimestamp" not in pod["metadata"]]
+        by_owner = Counter(objects.owner(pod).get("uid") for pod in staying)
+        by_name = Counter(map(objects.workload_of, staying))
+        return (
+            all(by_owner[job["metadata"]["uid"]] == _pods_owed(job) for job in self.jobs)
+            and all(by_name[objects.key(item)] == item["spec"]["replicas"] for item in self.deployments)
+            and all(by_owner[item["metadata"]["uid"]] >= self._nodes_for(item) for item in self.daemon_sets)
+        )
+
+    def _nodes_for(self, daemon_set: Object) -> int:
+        spec = daemon_set["spec"]["template"]["spec"]
+        return sum(
+            objects.selects(spec, node["metadata"].get("labels", {}))
+            and all(
+                taint["key"] == CORDON_TAINT or objects.tolerates(spec, taint)
+                for taint in node["spec"].get("taints", [])
+            )
+            for node in self.nodes
+        )
+
+
+def completion_index(pod: Object) -> str | None:
+    index: str | None = pod["metadata"].get("annotations", {}).get("batch.kubernetes.io/job-completion-index")
+    return index
+
+
+def _cordon_is_changing(node: Object) -> bool:
+    tainted = any(taint["key"] == CORDON_TAINT for taint in node["spec"].get("taints", []))
+    return tainted != bool(node["spec"].get("unschedulable"))
+
+
+def _pods_owed(job: Object) -> int:
+    ended = any(
+        objects.condition(job, kind).get("status") == "True" for kind in ("Complete", "Failed", "FailureTarget")
+    )
+    if ended or job["spec"].get("suspend") or "deletionTimestamp" in job["metadata"]:
+        return 0
+    wanted = objects.pods_wanted(job)
+    return int(min(wanted, job["spec"].get("completions", wanted) - job.get("status", {}).get("succeeded", 0)))

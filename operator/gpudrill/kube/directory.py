@@ -1,0 +1,69 @@
+"""Names the subject that an object stands for.
+
+Work is known by what it does and not by its object, since fixing a Job means creating it again, perhaps under
+another name. The directory maps such a name back to the one that the work had when the drill began, and it
+remembers pods after they are gone, because their series stay in Prometheus.
+"""
+
+from dataclasses import dataclass
+
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.containers import work_key
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+
+
+@dataclass(frozen=True, slots=True)
+class KnownPod:
+    workload: str
+    node: str
+    daemon: bool
+    images: dict[str, str]  # by container; the first is the default
+
+
+class Directory:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._first_names: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
+        self.pods: dict[str, KnownPod] = {}
+        self.gpus_by_uuid: dict[str, str] = {}
+        for mirror in (cluster.pods, cluster.jobs, cluster.deployments):
+            mirror.listen(lambda item, _gone: self.notice(item))
+
+    def register(self, workload: Object) -> str | None:
+        """Make this the name of the object's work, and return the work's key."""
+        if key := work_key(self._cluster, workload):
+            self._first_names.setdefault(key, objects.key(workload))
+        return key
+
+    def notice(self, item: Object) -> None:
+        name = objects.key(item)
+        if item["kind"] == "Pod":
+            images = {container["name"]: container["image"] for container in item["spec"]["containers"]}
+            known = KnownPod(
+                objects.workload_of(item), item["spec"].get("nodeName", ""), objects.is_daemon(item), images
+            )
+            if self.pods.get(name) == known:
+                return
+            self.pods[name], name = known, known.workload
+        if name not in self._first_names.values() and (
+            first := self._first_names.get(work_key(self._cluster, item) or "")
+        ):
+            self._aliases[name] = first
+
+    def subject(self, name: str) -> str:
+        """The subject for a pod's or a workload's `NAMESPACE/NAME`. Any other name is its own subject."""
+        if name in self.pods:
+            name = self.pods[name].workload
+        return self._aliases.get(name, name)
+
+    def is_work(self, subject: str) -> bool:
+        return subject in self._first_names.values()
+
+    def workloads(self) -> set[str]:
+        return {self.subject(pod.workload) for pod in self.pods.values()} | set(self._first_names.values())
+
+    def names(self) -> set[str]:
+        """Every name that a workload has gone by."""
+        return self.workloads() | set(self._aliases)

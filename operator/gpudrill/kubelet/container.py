@@ -1,0 +1,121 @@
+"""One container of a pod: pulling, starting, restarting with back-off, and stopping."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpudrill.schema.objects import Object
+from gpudrill.sim.process import Process
+
+FIRST_BACKOFF = 10.0
+LONGEST_BACKOFF = 300.0
+BACKOFF_RESET = 600.0
+
+Role = Literal["init", "sidecar", "main"]
+Announce = Callable[[str, str, str], None]  # an event's type, reason and message
+
+
+@dataclass(eq=False)
+class ProbeState:
+    due: float
+    passing: bool
+    streak: int = 0  # results in a row that disagree with `passing`
+    pending: bool = False
+    gave_up: bool = False  # a startup or liveness probe has failed often enough to end the container
+
+
+@dataclass(eq=False)
+class Container:
+    name: str
+    role: Role
+    announce: Announce
+    gpus: tuple[int, ...] = ()
+    process: Process | None = None  # the latest run, which may have ended
+    previous: Process | None = None
+    restarts: int = 0
+    waiting: tuple[str, str] | None = None  # a reason and a message, while it cannot run
+    retry_at: float = 0
+    backoff: float = 0
+    pull_backoff: float = 0
+    failed_image: str = ""
+    kill_at: float | None = None  # set once it has been told to stop
+    rerun: bool = False  # start again whatever the restart policy says
+    exit_seen: bool = False
+    probes: dict[str, ProbeState] = field(default_factory=dict)
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.exit is None
+
+    @property
+    def succeeded(self) -> bool:
+        return (
+            self.process is not None
+            and self.process.exit is not None
+            and self.process.exit.code == 0
+            and not self.rerun
+        )
+
+    @property
+    def started(self) -> bool:
+        return self.running and self._passes("startup")
+
+    @property
+    def ready(self) -> bool:
+        return self.succeeded if self.role == "init" else self.started and self._passes("readiness")
+
+    def _passes(self, probe: str) -> bool:
+        return probe not in self.probes or self.probes[probe].passing
+
+    def should_run(self, policy: str) -> bool:
+        """Whether a container that is not running is to be started."""
+        if self.process is None or self.rerun or self.role == "sidecar":
+            return True
+        if self.succeeded:
+            return policy == "Always" and self.role == "main"
+        return policy != "Never"
+
+    def next_id(self, pod_uid: str) -> str:
+        run = self.restarts + (self.process is not None)
+        return hashlib.sha256(f"{pod_uid} {self.name} {run}".encode()).hexdigest()
+
+    def note_exit(self) -> None:
+        """The first restart is immediate; later ones wait 10 s, doubling to five minutes."""
+        assert self.process is not None and self.process.exit is not None
+        self.exit_seen, self.kill_at = True, None
+        if self.process.exit.at - self.process.started_at > BACKOFF_RESET:
+            self.backoff = 0
+        self.retry_at = self.process.exit.at + self.backoff
+
+    def begin(self, process: Process, definition: Object) -> None:
+        if self.process is not None:
+            self.previous = self.process
+            self.restarts += 1
+            self.backoff = min(self.backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
+        self.process, self.waiting, self.rerun, self.exit_seen = process, None, False, False
+        self.pull_backoff, self.failed_image = 0, ""
+        self.probes = {
+            kind: ProbeState(
+                process.started_at + max(probe.get("initialDelaySeconds", 0), 1), passing=kind == "liveness"
+            )
+            for kind in ("startup", "liveness", "readiness")
+            if (probe := definition.get(f"{kind}Probe"))
+        }
+
+    def stop(self, now: float, grace: float, why: str) -> None:
+        """Send SIGTERM once, and SIGKILL when the grace has run out."""
+        if self.process is None or not self.running:
+            return
+        if self.kill_at is None:
+            self.announce("Normal", "Killing", why)
+            self.process.signal("TERM")
+        self.kill_at = min(self.kill_at or now + grace, now + grace)
+        if now >= self.kill_at:
+            self.process.signal("KILL")
+
+
+def duration(seconds: float) -> str:
+    """As Go prints a duration: 40s, 1m20s, 5m0s."""
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}m{rest}s" if minutes else f"{rest}s"

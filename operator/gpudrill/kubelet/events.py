@@ -1,0 +1,67 @@
+"""Writes the kubelet's events. Repeats of one event raise its count, as they do on a real cluster."""
+
+import time
+from collections import OrderedDict
+
+from gpudrill.kube.client import ApiError, Kube, path_of
+from gpudrill.kube.queue import WorkQueue
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+
+EVENT_LIFETIME = 3600  # the API server's default; an event from further back in the past would have expired
+REMEMBERED = 4096
+
+
+class Events:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._events: OrderedDict[str, Object] = OrderedDict()
+        self._written: set[str] = set()
+        self._serial = 0
+        self.queue = WorkQueue(self._write, workers=2)
+
+    def emit(self, node: str, at: float, item: Object, field_path: str, kind: str, reason: str, message: str) -> None:
+        if at < time.time() - EVENT_LIFETIME:
+            return
+        metadata = item["metadata"]
+        key = f"{metadata['uid']} {field_path} {reason} {message}"
+        if key not in self._events:
+            self._serial += 1
+            involved = {"kind": item["kind"], "apiVersion": "v1", "fieldPath": field_path}
+            self._events[key] = {
+                "kind": "Event",
+                "apiVersion": "v1",
+                "metadata": {
+                    "name": f"{metadata['name'][:230]}.{int(at * 1e9) + self._serial:x}",
+                    "namespace": metadata.get("namespace", "default"),
+                },
+                "involvedObject": involved
+                | {name: metadata[name] for name in ("name", "namespace", "uid") if name in metadata},
+                "type": kind,
+                "reason": reason,
+                "message": message,
+                "source": {"component": "kubelet", "host": node},
+                "firstTimestamp": objects.timestamp(at),
+                "count": 0,
+            }
+        self._events[key] |= {"count": self._events[key]["count"] + 1, "lastTimestamp": objects.timestamp(at)}
+        self._events.move_to_end(key)
+        if len(self._events) > REMEMBERED:
+            self._written.discard(self._events.popitem(last=False)[0])
+        self.queue.add(key)
+
+    async def _write(self, key: str) -> None:
+        if (event := self._events.get(key)) is None:
+            return
+        try:
+            if key in self._written:
+                await self._kube.patch(
+                    path_of("Event", objects.key(event)), {name: event[name] for name in ("count", "lastTimestamp")}
+                )
+            else:
+                await self._kube.create(event)
+                self._written.add(key)
+        except ApiError as error:
+            if error.status >= 500 or error.status == 429:
+                raise
+            self._written.discard(key)  # it has expired, or its namespace is going

@@ -1,0 +1,170 @@
+"""The kubelets of all simulated nodes.
+
+`step` runs the state machines and does no I/O. What changed is queued, and written to the API server when the
+event loop next has a turn, so states that come and go during the simulated past cost nothing.
+"""
+
+import asyncio
+import datetime
+import logging
+import time
+from functools import partial
+
+from gpudrill.kube.client import STRATEGIC, TRANSIENT, ApiError, path_of
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.queue import WorkQueue
+from gpudrill.kubelet import node_status, pod_status
+from gpudrill.kubelet.commands import Commands
+from gpudrill.kubelet.events import Events
+from gpudrill.kubelet.node import Node
+from gpudrill.kubelet.pod import Pod
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.sim.world import World
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 40
+LEASE_NAMESPACE = "kube-node-lease"
+
+
+class Kubelet:
+    def __init__(self, world: World, cluster: Cluster, commands: Commands) -> None:
+        self._world = world
+        self._cluster = cluster
+        self._commands = commands
+        self._events = Events(cluster.kube)
+        self._queue = WorkQueue(self._write, workers=8)
+        self._seen: dict[str, object] = {}  # the fingerprint of what was last queued, by key
+        self._last_writes: dict[str, Object] = {}
+        self.changed_at = world.now
+        self.nodes = {
+            name: Node(world, name, cluster, partial(self._emit, name), commands.probe) for name in world.hosts
+        }
+        cluster.pods.listen(self._notice_pod)
+        cluster.nodes.listen(self._notice_node)
+        for mirror in (cluster.config_maps, cluster.secrets):
+            mirror.listen(self._notice_reference)
+
+    async def register(self, port: int) -> None:
+        nodes = [node_status.registration(node, port, self._world.now) for node in self.nodes.values()]
+        for created in await asyncio.gather(*map(self._cluster.kube.create, nodes)):
+            self._wrote(created)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._queue.run(), self._events.queue.run(), self._renew_leases())
+
+    @property
+    def published(self) -> bool:
+        """Whether the API server, and our mirrors of it, know everything that has happened."""
+        mirrors = self._cluster.mirrors
+        return self._queue.idle and all(mirrors[kind].has_seen(item) for kind, item in self._last_writes.items())
+
+    def find(self, key: str) -> tuple[Node, Pod] | None:
+        pod = self._cluster.pods.get(key)
+        node = self.nodes.get(pod["spec"].get("nodeName", "")) if pod else None
+        known = node.pods.get(pod["metadata"]["uid"]) if node and pod else None
+        return (node, known) if node and known else None
+
+    def step(self) -> None:
+        for name, node in self.nodes.items():
+            node.step()
+            if node.alive or not node.host.up:
+                self._queue_if_changed(name, node_status.fingerprint(node))
+            for uid, pod in node.pods.items() if node.alive else ():
+                if not pod.gone:
+                    self._queue_if_changed(f"{name} {uid}", (pod_status.fingerprint(pod), pod.deleting))
+        self._commands.follow(list(self._world.running()))
+
+    def _queue_if_changed(self, key: str, fingerprint: object) -> None:
+        if self._seen.get(key) != fingerprint:
+            self._seen[key], self.changed_at = fingerprint, self._world.now
+            self._queue.add(key)
+
+    def _emit(self, node: str, item: Object, field_path: str, kind: str, reason: str, message: str) -> None:
+        self._events.emit(node, self._world.now, item, field_path, kind, reason, message)
+        if kind == "Warning":
+            stamp = time.strftime("%m%d %H:%M:%S", time.gmtime(self._world.now))
+            text = f'I{stamp}.000000 event.go:389] "Event occurred" object="{objects.key(item)}" type="Warning" reason="{reason}" message="{message}"'
+            self._world.hosts[node].log(self._world.now, "kubelet", text.replace("\n", " "))
+
+    def _notice_pod(self, pod: Object, gone: bool) -> None:
+        if node := self.nodes.get(pod["spec"].get("nodeName", "")):
+            key, known = f"{node.host.name} {pod['metadata']['uid']}", node.pods.get(pod["metadata"]["uid"])
+            node.notice(pod, gone)
+            if known is None or known.deleting:
+                self.changed_at = self._world.now
+            # The node controller marks pods unready when their node is; the kubelet puts that right.
+            overruled = (
+                known
+                and node.alive
+                and pod_status.is_ready(known)
+                and objects.condition(pod, "Ready").get("status") == "False"
+            )
+            if gone or (overruled and self._queue.idle):
+                self._seen.pop(key, None)
+
+    def _notice_node(self, node: Object, _gone: bool) -> None:
+        if objects.condition(node, "Ready").get("status") == "Unknown":
+            self._seen.pop(objects.name(node), None)
+
+    def _notice_reference(self, item: Object, _gone: bool) -> None:
+        for node in self.nodes.values():
+            for pod in node.pods.values():
+                pod.stale |= pod.object["metadata"]["namespace"] == item["metadata"]["namespace"]
+
+    async def _write(self, key: str) -> None:
+        name, _, uid = key.partition(" ")
+        node = self.nodes[name]
+        try:
+            if not uid:
+                await self._write_node(node)
+            elif (pod := node.pods.get(uid)) and not pod.gone:
+                await self._write_pod(node, pod)
+        except ApiError as error:
+            if error.status not in (404, 409, 422):
+                raise
+            log.info("dropped the status of %s: %s", key, error)  # the object has gone or been replaced
+
+    async def _write_node(self, node: Node) -> None:
+        name = node.host.name
+        status = node_status.status(node, self._cluster.nodes.get(name) or {}, self._world.now)
+        self._wrote(await self._cluster.kube.patch(path_of("Node", name) + "/status", {"status": status}, STRATEGIC))
+
+    async def _write_pod(self, node: Node, pod: Pod) -> None:
+        path, uid = path_of("Pod", objects.key(pod.object)), pod.object["metadata"]["uid"]
+        release = pod.ended and pod.deleting
+        status = pod_status.status(pod, node.host.plan.address, self._world.now)
+        self._wrote(
+            await self._cluster.kube.patch(path + "/status", {"metadata": {"uid": uid}, "status": status}, STRATEGIC)
+        )
+        if release:
+            await self._cluster.kube.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
+
+    def _wrote(self, item: Object) -> None:
+        last = self._last_writes.get(item["kind"])
+        if last is None or int(item["metadata"]["resourceVersion"]) > int(last["metadata"]["resourceVersion"]):
+            self._last_writes[item["kind"]] = item
+
+    async def _renew_leases(self) -> None:
+        while True:
+            for name, node in self.nodes.items():
+                if node.alive:
+                    await self._renew(name)
+            await asyncio.sleep(LEASE_SECONDS / 4)
+
+    async def _renew(self, name: str) -> None:
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        lease = {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name, "namespace": LEASE_NAMESPACE},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now},
+        }
+        try:
+            path = path_of("Lease", objects.key(lease))
+            await self._cluster.kube.request(
+                "PATCH", path, lease, content_type="application/apply-patch+yaml", fieldManager="kubelet"
+            )
+        except TRANSIENT as error:
+            log.warning("renewing the lease of %s: %r", name, error)

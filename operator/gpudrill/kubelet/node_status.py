@@ -1,0 +1,135 @@
+"""The Node object of a simulated node, and its status."""
+
+import hashlib
+import uuid
+
+from gpudrill.kubelet.node import MAX_PODS, Node
+from gpudrill.schema import objects
+from gpudrill.schema.objects import GPU, Object, timestamp
+from gpudrill.sim import host as hardware
+from gpudrill.sim.fleet import POOL_LABEL, POOL_TAINT
+from gpudrill.sim.physics import H100
+
+KUBELET_VERSION = "v1.34.3"
+OPERANDS = (
+    "container-toolkit",
+    "dcgm-exporter",
+    "device-plugin",
+    "gpu-feature-discovery",
+    "mig-manager",
+    "operator-validator",
+)
+RESERVED_CPUS = 2
+RESERVED_MEMORY = 16 * 2**30
+
+
+def registration(node: Node, port: int, now: float) -> Object:
+    plan = node.host.plan
+    discovered = {
+        "gpu.present": "true",
+        "gpu.product": H100.name.replace(" ", "-"),
+        "gpu.count": str(len(node.host.gpus)),
+        "gpu.memory": str(H100.memory_mib),
+        "gpu.family": "hopper",
+        "gpu.compute.major": "9",
+        "gpu.compute.minor": "0",
+        "cuda.driver-version.full": hardware.DRIVER_VERSION,
+        "cuda.runtime-version.full": hardware.CUDA_VERSION,
+        "mig.capable": "true",
+        "mig.strategy": "single",
+        "mig.config": "all-disabled",
+        "mig.config.state": "success",
+        "gpu.deploy.driver": "pre-installed",  # the driver is on the host, so its DaemonSet has no pods
+        **{f"gpu.deploy.{operand}": "true" for operand in OPERANDS},
+    }
+    labels = {
+        "kubernetes.io/hostname": plan.name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+        "feature.node.kubernetes.io/pci-10de.present": "true",
+        "rack": plan.rack,
+        POOL_LABEL: plan.pool,
+    } | {f"nvidia.com/{name}": value for name, value in discovered.items()}
+    # The API server is told to dial InternalDNS, which leaves InternalIP free to look like a real node's.
+    addresses = (("InternalIP", plan.address), ("Hostname", plan.name), ("InternalDNS", "127.0.0.1"))
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": plan.name, "labels": labels},
+        "spec": {"taints": [POOL_TAINT]} if plan.pool == "training" else {},
+        "status": status(node, {}, now)
+        | {
+            "addresses": [{"type": kind, "address": address} for kind, address in addresses],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        },
+    }
+
+
+def readiness(node: Node) -> tuple[bool, str, str]:
+    if not node.host.up:
+        return False, "KubeletNotReady", "node is shutting down"
+    if not node.host.serves("containerd"):
+        return False, "KubeletNotReady", "container runtime is down"
+    return True, "KubeletReady", "kubelet is posting ready status"
+
+
+def fingerprint(node: Node) -> object:
+    return readiness(node)[0], node.gpu_capacity, len(node.healthy_gpus), node.disk_pressure, len(node.host.boots)
+
+
+def status(node: Node, before: Object, now: float) -> Object:
+    def resources(cpus: int, memory: int, disk: int, gpus: int | None) -> Object:
+        found = {
+            "cpu": str(cpus),
+            "memory": f"{memory // 1024}Ki",
+            "ephemeral-storage": f"{disk // 1024}Ki",
+            "pods": str(MAX_PODS),
+        }
+        return found | ({GPU: str(gpus)} if node.gpu_capacity is not None else {})
+
+    disk = (
+        ("KubeletHasDiskPressure", "kubelet has disk pressure")
+        if node.disk_pressure
+        else ("KubeletHasNoDiskPressure", "kubelet has no disk pressure")
+    )
+    conditions = []
+    for kind, holds, reason, message in (
+        ("MemoryPressure", False, "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
+        ("DiskPressure", node.disk_pressure, *disk),
+        ("PIDPressure", False, "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
+        ("Ready", *readiness(node)),
+    ):
+        old = objects.condition(before, kind)
+        since = old["lastTransitionTime"] if old.get("status") == str(holds) else timestamp(now)
+        conditions.append(
+            {
+                "type": kind,
+                "status": str(holds),
+                "reason": reason,
+                "message": message,
+                "lastHeartbeatTime": timestamp(now),
+                "lastTransitionTime": since,
+            }
+        )
+    machine = hashlib.sha256(node.host.gpus[0].uuid.encode()).hexdigest()[:32]
+    return {
+        "capacity": resources(hardware.CPUS, hardware.MEMORY_BYTES, hardware.DISK_BYTES, node.gpu_capacity),
+        "allocatable": resources(
+            hardware.CPUS - RESERVED_CPUS,
+            hardware.MEMORY_BYTES - RESERVED_MEMORY,
+            hardware.DISK_BYTES * 9 // 10,
+            len(node.healthy_gpus),
+        ),
+        "conditions": conditions,
+        "nodeInfo": {
+            "machineID": machine,
+            "systemUUID": str(uuid.UUID(machine)),
+            "bootID": str(uuid.uuid5(uuid.UUID(machine), str(len(node.host.boots)))),
+            "kernelVersion": hardware.KERNEL_VERSION,
+            "osImage": "Ubuntu 24.04.3 LTS",
+            "containerRuntimeVersion": "containerd://1.7.28",
+            "kubeletVersion": KUBELET_VERSION,
+            "operatingSystem": "linux",
+            "architecture": "amd64",
+        },
+    }

@@ -1,0 +1,118 @@
+"""A running lab, as the learner may use it. This module loads quickly, since every command goes through it."""
+
+import http.client
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from gpudrill.lab.home import Home
+from gpudrill.schema.errors import LabError, UsageError
+
+REPLY_SECONDS = 120
+RANGE_POINTS = 240
+
+
+class Lab:
+    def __init__(self, home: Home | None = None) -> None:
+        self.home = home or Home()
+        if not self.home.running_pid():
+            if self.home.address.exists():
+                failure = self.home.lab / "failure"
+                why = failure.read_text() if failure.exists() else "The lab has stopped."
+                raise LabError(f"{why} This does not count against you. Begin again with `gpudrill start`.")
+            raise UsageError("No lab is running. Begin a drill with `gpudrill start`, or explore with `gpudrill up`.")
+        try:
+            self.description: dict[str, Any] = json.loads(self.home.address.read_text())
+        except FileNotFoundError:
+            raise UsageError("The lab is still starting. Try again in a moment.") from None
+        self.port: int = self.description.pop("port")
+        self.authorization = f"Bearer {self.description.pop('token')}"
+
+    def environment(self) -> dict[str, str]:
+        """The variables that point a shell at this lab."""
+        path = [entry for entry in os.environ.get("PATH", os.defpath).split(os.pathsep) if entry != str(self.home.bin)]
+        return {
+            "GPUDRILL_HOME": str(self.home.root),
+            "KUBECONFIG": str(self.home.kubeconfig),
+            "PROMETHEUS_URL": self.description["prometheus"],
+            "PATH": os.pathsep.join([str(self.home.bin), *path]),
+        }
+
+    def _post(self, path: str, body: str, headers: dict[str, str]) -> Any:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=REPLY_SECONDS)
+        try:
+            connection.request("POST", path, body.encode(), headers)
+            reply = connection.getresponse()
+            text = reply.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            raise LabError(f"The lab did not answer ({error}). See `gpudrill status`.") from None
+        finally:
+            connection.close()
+        if not text.startswith("{"):
+            raise LabError(
+                f"The lab failed: {text.strip().splitlines()[0] if text.strip() else reply.status}. Its logs are in {self.home.logs}."
+            )
+        return json.loads(text)
+
+    def _call(self, name: str, **arguments: object) -> Any:
+        reply = self._post(f"/lab/{name}", json.dumps(arguments), {"Authorization": self.authorization})
+        if "error" in reply:
+            raise (UsageError if reply["exit_status"] == UsageError.exit_status else LabError)(reply["error"])
+        return reply["result"]
+
+    def query(self, expression: str, seconds: float | None = None) -> dict[str, Any]:
+        """Prometheus's `data` object: for now, or over the last `seconds`."""
+        fields, path = {"query": expression}, urlsplit(self.description["prometheus"]).path + "/api/v1/query"
+        if seconds:
+            now, step = round(time.time(), 3), max(round(seconds / RANGE_POINTS), 10)
+            fields |= {"start": f"{now - seconds // step * step:.3f}", "end": f"{now:.3f}", "step": str(step)}
+            path += "_range"
+        reply = self._post(
+            path, urlencode(fields, errors="replace"), {"Content-Type": "application/x-www-form-urlencoded"}
+        )
+        if reply["status"] != "success":
+            raise UsageError(f"Prometheus refused the query: {reply['error']}")
+        return dict(reply["data"])
+
+    def status(self) -> dict[str, Any]:
+        return dict(self._call("status"))
+
+    def journal(self) -> list[dict[str, Any]]:
+        return list(self._call("journal"))
+
+    def changes(self) -> list[dict[str, Any]]:
+        return list(self._call("changes"))
+
+    def ask(self, team: str) -> dict[str, Any]:
+        return dict(self._call("ask", team=team))
+
+    def hint(self) -> list[str]:
+        """Take another hint, if one is left, and return all that have been taken."""
+        return list(self._call("hint"))
+
+    def guide(self) -> dict[str, Any]:
+        return dict(self._call("guide"))
+
+    def choices(self) -> dict[str, Any]:
+        """The causes, places and teams that a diagnosis may name, and the diagnosis so far."""
+        return dict(self._call("choices"))
+
+    def diagnose(
+        self,
+        cause: str | None = None,
+        at: str | None = None,
+        evidence: list[int] | None = None,
+        escalate: str | None = None,
+    ) -> dict[str, Any]:
+        return dict(self._call("diagnose", cause=cause, at=at, evidence=evidence, escalate=escalate))
+
+    def reveal(self, *, settled: bool = False) -> dict[str, Any]:
+        """The record so far, answers included, after which the attempt counts as solved. `settled` adds the outcome."""
+        return dict(self._call("reveal", settled=settled))
+
+    def submit(self) -> Path:
+        """End the attempt, and return the path of its record."""
+        return Path(self._call("submit"))

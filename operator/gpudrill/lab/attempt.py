@@ -1,0 +1,152 @@
+"""The learner's side of a drill: asking, hints, the diagnosis, and the record that submit leaves."""
+
+import re
+import time
+from pathlib import Path
+
+from gpudrill.content.library import Library
+from gpudrill.controller import aftermath
+from gpudrill.controller.incident import Incident
+from gpudrill.gateway.journal import Journal
+from gpudrill.grading import coaching
+from gpudrill.grading.evidence import MOST_CITED
+from gpudrill.lab import places
+from gpudrill.lab.home import Home, write_atomically
+from gpudrill.schema.errors import LabError, UsageError, choose
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Diagnosis, Mode, Record
+from gpudrill.schema.rules import NOBODY
+
+
+class Attempt:
+    def __init__(self, incident: Incident, library: Library, journal: Journal, mode: Mode) -> None:
+        self._incident = incident
+        self._journal = journal
+        self.saved_as: Path | None = None
+        self._record: Record | None = None
+        if incident.name and incident.page:
+            scenario = incident.scenario
+            self._record = Record(
+                scenario=incident.name,
+                title=scenario.title,
+                basis=scenario.basis,
+                cause=scenario.cause,
+                seed=incident.seed,
+                backend="embedded",
+                nodes=len(incident.stage.world.hosts),
+                page=incident.page,
+                roles=incident.roles,
+                rules=library.runbook(scenario.page).rules,
+                timeline=incident.timeline,
+                paged_at=time.time(),
+                mode=mode,
+            )
+
+    @property
+    def state(self) -> str:
+        return "exploring" if self._record is None else "submitted" if self.saved_as else "paged"
+
+    @property
+    def record(self) -> Record:
+        """The record so far, for a drill that is still open."""
+        if self._record is None:
+            raise UsageError("This lab has no drill. Begin one with `gpudrill start`.")
+        if self.saved_as:
+            raise UsageError(
+                "This drill is already submitted. See `gpudrill debrief`, or begin another with `gpudrill start`."
+            )
+        self._record.journal = self._journal.entries
+        return self._record
+
+    def changes(self) -> list[Object]:
+        incident = self._incident
+        found = sorted(incident.scenario.changes, key=lambda change: incident.time_of(change.ago))
+        facts = [
+            Fact(incident.fill(change.about), "change", change.tag) for change in found if change.about and change.tag
+        ]
+        self._journal.add_facts(self._journal.open("changes"), facts)
+        return [
+            {"at": incident.time_of(change.ago), "team": change.team, "text": incident.fill(change.text)}
+            for change in found
+        ]
+
+    def ask(self, team: str) -> Object:
+        incident = self._incident
+        name = places.resolve_team(incident, team)
+        if name == NOBODY:
+            raise UsageError(f"Name a team to ask: {', '.join(incident.scenario.teams)}.")
+        found = [answer for answer in incident.scenario.answers if answer.team == name]
+        facts = [
+            Fact(incident.fill(answer.about), "consent", answer.consent)
+            for answer in found
+            if answer.about and answer.consent
+        ]
+        self._journal.add_facts(self._journal.open(f"ask {name}"), facts)
+        return {"team": name, "answers": [incident.fill(answer.text) for answer in found]}
+
+    def hint(self) -> list[str]:
+        record = self.record
+        if len(record.hints) < coaching.MOST_HINTS:
+            record.hints.append(coaching.next_hint(record))
+        return record.hints
+
+    def choices(self) -> Object:
+        record = self.record
+        return {
+            "causes": {
+                cause.cause: cause.title for cause in sorted(record.rules.causes, key=lambda cause: cause.cause)
+            },
+            "places": places.places(self._incident),
+            "teams": {NOBODY: "no other team needs to act", **self._incident.scenario.teams},
+            "diagnosis": (record.diagnosis or Diagnosis()).model_dump(),
+        }
+
+    def diagnose(
+        self, cause: str | None, at: str | None, evidence: list[int] | None, escalate: str | None
+    ) -> Diagnosis:
+        """Change the parts that are given. If one of them is bad, nothing changes."""
+        record = self.record
+        answer = (record.diagnosis or Diagnosis()).model_copy()
+        if cause is not None:
+            titled = {found.title.casefold(): found.cause for found in record.rules.causes}
+            wanted = titled.get(cause.strip().casefold(), re.sub(r"[\s_]+", "-", cause.strip()))
+            answer.cause = choose(
+                f"cause in the {record.page.alert} runbook", wanted, [found.cause for found in record.rules.causes]
+            )
+        if at is not None:
+            answer.at = places.resolve_place(self._incident, at)
+        if evidence is not None:
+            answer.evidence = list(dict.fromkeys(evidence))
+            if len(answer.evidence) > MOST_CITED:
+                raise UsageError(
+                    f"Cite at most {MOST_CITED} entries: those that show the cause and rule out its rival."
+                )
+            if unknown := [number for number in evidence if not 1 <= number <= len(record.journal)]:
+                raise UsageError(f"The journal has no entry {unknown[0]}. `gpudrill journal` lists them.")
+        if escalate is not None:
+            answer.escalate = places.resolve_team(self._incident, escalate, answer.at)
+        record.diagnosis = answer
+        return answer
+
+    def concluded(self) -> Record:
+        """The record as it would be if the attempt ended now."""
+        ending = {
+            "submitted_at": time.time(),
+            "state": aftermath.state(self._incident),
+            "gpu_hours_lost": aftermath.gpu_hours_lost(self._incident),
+        }
+        return self.record.model_copy(update=ending)
+
+    def submit(self, home: Home) -> Path:
+        record = self.concluded()
+        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(record.submitted_at))
+        path = home.attempts / f"{stamp}-{record.scenario}-{record.seed}.json"
+        try:
+            write_atomically(path, record.model_dump_json())
+        except OSError as error:
+            raise LabError(
+                f"Cannot save the attempt in {home.attempts}: {error.strerror}. Put that right and submit again."
+            ) from None
+        self.saved_as = path
+        return path

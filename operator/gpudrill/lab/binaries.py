@@ -1,0 +1,197 @@
+"""Installs the control plane's programs, once, from pinned conda-forge builds. They are static, so need no others."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from gpudrill.lab.home import cache_folder
+from gpudrill.schema.errors import LabError, UsageError
+
+CHANNEL = "conda-forge"
+STALL_SECONDS = 60
+
+Progress = Callable[[str, int, int], None]  # a package's name, and its bytes so far and in all
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    name: str
+    version: str
+    build: str
+    extension: str
+    size: int
+    sha256: str
+    programs: tuple[str, ...]
+
+    @property
+    def stem(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}"
+
+
+PACKAGES = (
+    Package(
+        "etcd",
+        "3.4.16",
+        "ha8f183a_0",
+        "tar.bz2",
+        23939076,
+        "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+        ("etcd",),
+    ),
+    Package(
+        "prometheus",
+        "2.34.0",
+        "ha8f183a_0",
+        "tar.bz2",
+        34940655,
+        "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+        ("prometheus",),
+    ),
+    Package(
+        "kubernetes-client",
+        "1.34.3",
+        "h6950dcc_0",
+        "conda",
+        26335888,
+        "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        ("kubectl",),
+    ),
+    Package(
+        "kubernetes-server",
+        "1.34.3",
+        "h6950dcc_0",
+        "conda",
+        62080794,
+        "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+    ),
+)
+PROGRAMS = tuple(program for package in PACKAGES for program in package.programs)
+
+
+def check_platform() -> None:
+    system, machine = platform.system(), platform.machine()
+    if (system, machine.lower()) not in (("Linux", "x86_64"), ("Linux", "amd64")):
+        raise UsageError(
+            f"The embedded backend needs Linux on x86-64, or WSL 2, and this is {system} on {machine}. "
+            "Use a Linux x86-64 machine or virtual machine"
+            + (", or give your own builds with --bin-dir." if system == "Linux" else ".")
+        )
+
+
+def _folder(package: Package) -> Path:
+    return cache_folder() / "programs" / package.stem
+
+
+def missing() -> list[Package]:
+    return [
+        package
+        for package in PACKAGES
+        if not all(os.access(_folder(package) / name, os.X_OK) for name in package.programs)
+    ]
+
+
+def locate(bin_dir: Path | None = None, mirror: str | None = None, progress: Progress | None = None) -> dict[str, str]:
+    """The path of each program. Those not yet in the cache are downloaded first."""
+    if bin_dir is None or sys.platform != "linux":
+        check_platform()
+    if bin_dir is not None:
+        if absent := [name for name in PROGRAMS if not shutil.which(name, path=bin_dir)]:
+            raise UsageError(
+                f"{bin_dir} has no executable {', '.join(absent)}. Add what is missing, or leave out --bin-dir."
+            )
+        return {name: str(bin_dir.absolute() / name) for name in PROGRAMS}
+    if missing():
+        try:
+            (cache_folder() / "programs").mkdir(parents=True, exist_ok=True)
+            with (cache_folder() / ".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # another lab may be installing them right now
+                asyncio.run(_install_all(missing(), mirror, progress))
+        except OSError as error:
+            raise LabError(
+                f"Cannot install into {cache_folder()}: {error.strerror}. Make room, or set GPUDRILL_CACHE."
+            ) from None
+    return {name: str(_folder(package) / name) for package in PACKAGES for name in package.programs}
+
+
+class _Sink:
+    """Where a download goes: it is hashed, counted and written."""
+
+    def __init__(self, file: BinaryIO, report: Callable[[int], None]) -> None:
+        self._file = file
+        self._report = report
+        self.digest = hashlib.sha256()
+        self.size = 0
+
+    def write(self, data: bytes) -> int:
+        self.digest.update(data)
+        self.size += len(data)
+        self._report(self.size)
+        return self._file.write(data)
+
+
+async def _install_all(packages: list[Package], mirror: str | None, progress: Progress | None) -> None:
+    results = await asyncio.gather(
+        *(_install(package, mirror, progress) for package in packages), return_exceptions=True
+    )
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def _install(package: Package, mirror: str | None, progress: Progress | None) -> None:
+    from rattler import package_streaming
+
+    scratch = _folder(package).with_name(f".{package.stem}.partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    (scratch / "ready").mkdir(parents=True)
+    try:
+        archive = scratch / f"{package.stem}.{package.extension}"
+        await _download(package, archive, mirror, progress)
+        await asyncio.to_thread(package_streaming.extract, archive, scratch / "all")
+        for name in package.programs:
+            (scratch / "all" / "bin" / name).rename(scratch / "ready" / name)
+        shutil.rmtree(_folder(package), ignore_errors=True)
+        (scratch / "ready").rename(_folder(package))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+async def _download(package: Package, archive: Path, mirror: str | None, progress: Progress | None) -> None:
+    import rattler
+    from rattler import package_streaming
+    from rattler.networking import Client
+
+    source = (mirror or rattler.Channel(CHANNEL).base_url).rstrip("/")
+    with archive.open("wb") as file:
+        sink = _Sink(file, lambda size: progress(package.name, size, package.size) if progress else None)
+        try:
+            download = asyncio.ensure_future(
+                package_streaming.download_to_writer(Client(), f"{source}/linux-64/{archive.name}", sink)
+            )
+            size = -1
+            while sink.size > size and not download.done():
+                size = sink.size
+                await asyncio.wait([download], timeout=STALL_SECONDS)
+            if download.cancel():
+                raise TimeoutError(f"nothing arrived for {STALL_SECONDS} seconds")
+            download.result()
+        except Exception as error:  # rattler raises bare exceptions from its Rust core
+            why = " ".join(str(error).split())[:240]
+            raise LabError(
+                f"Could not download {package.name} {package.version} from {mirror or CHANNEL}: {why}.\n"
+                "Check the network (HTTPS_PROXY, SSL_CERT_FILE) and try again, or use --mirror URL or --bin-dir DIR."
+            ) from None
+    if sink.digest.hexdigest() != package.sha256:
+        raise LabError(
+            f"The download of {package.name} {package.version} from {mirror or CHANNEL} does not match its pinned SHA-256, "
+            "so it was not installed. Try again, or use another --mirror."
+        )

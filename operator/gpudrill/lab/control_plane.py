@@ -1,0 +1,116 @@
+"""Starts etcd, the API server, the scheduler and the controller manager."""
+
+import http.client
+import time
+
+from gpudrill.lab.children import Children, free_port
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.home import Home
+from gpudrill.schema.errors import LabError
+
+START_SECONDS = 90
+# etcd's peer port serves keys too, so neither is TCP. The sockets' names are relative, which keeps them short
+# whatever the home's path.
+ETCD_CLIENT, ETCD_PEER = "unix://etcd:0", "unix://peer:0"
+
+
+class ControlPlane:
+    def __init__(self, home: Home, children: Children, credentials: Credentials) -> None:
+        self._home = home
+        self._children = children
+        self._credentials = credentials
+        self._port = free_port()
+        self.url = f"https://127.0.0.1:{self._port}"
+        self.admin_kubeconfig = home.private / "admin.kubeconfig"
+        credentials.write_kubeconfig(self.admin_kubeconfig, self.url, "admin", credentials.admin)
+
+    def start_api_server(self) -> None:
+        keys = self._credentials
+        self._children.start(
+            "etcd",
+            {
+                "data-dir": "etcd-data",
+                "listen-client-urls": ETCD_CLIENT,
+                "advertise-client-urls": ETCD_CLIENT,
+                "listen-peer-urls": ETCD_PEER,
+                "initial-advertise-peer-urls": ETCD_PEER,
+                "initial-cluster": f"default={ETCD_PEER}",
+                "heartbeat-interval": 10,
+                "election-timeout": 100,
+                "unsafe-no-fsync": True,
+            },
+        )
+        deadline = time.monotonic() + START_SECONDS
+        while not (self._home.private / "etcd:0").exists() and time.monotonic() < deadline:
+            self._children.check()
+            time.sleep(0.005)
+        self._children.start(
+            "kube-apiserver",
+            {
+                "etcd-servers": ETCD_CLIENT,
+                "bind-address": "127.0.0.1",
+                "advertise-address": "127.0.0.1",
+                "endpoint-reconciler-type": "none",  # needed to advertise a loopback address
+                "secure-port": self._port,
+                "tls-cert-file": keys.certificate.name,
+                "tls-private-key-file": keys.key.name,
+                "token-auth-file": keys.token_file.name,
+                "anonymous-auth": "false",
+                "authorization-mode": "RBAC",
+                "service-account-issuer": "https://kubernetes.default.svc",
+                "service-account-key-file": keys.service_account_key.name,
+                "service-account-signing-key-file": keys.service_account_key.name,
+                "service-cluster-ip-range": "10.96.0.0/16",
+                "allow-privileged": "true",
+                "kubelet-preferred-address-types": "InternalDNS",
+                "kubelet-certificate-authority": keys.ca.name,
+                "kubelet-client-certificate": keys.certificate.name,
+                "kubelet-client-key": keys.key.name,
+                "proxy-client-cert-file": keys.certificate.name,
+                "proxy-client-key-file": keys.key.name,
+                # It would taint each new node as not ready until the node controller had seen it.
+                "disable-admission-plugins": "TaintNodesByCondition",
+                # With this gate on, exec reaches the kubelet as SPDY.
+                "feature-gates": "TranslateStreamCloseWebsocketRequests=false",
+                "profiling": "false",
+            },
+        )
+
+    def wait_for_api_server(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not self._is_ready():
+            self._children.check()
+            if time.monotonic() > deadline:
+                raise LabError(f"The API server was not ready after {START_SECONDS} seconds.")
+            time.sleep(0.05)
+
+    def _is_ready(self) -> bool:
+        connection = http.client.HTTPSConnection(
+            "127.0.0.1", self._port, context=self._credentials.client_tls(), timeout=5
+        )
+        try:
+            connection.request("GET", "/readyz", headers={"Authorization": f"Bearer {self._credentials.admin}"})
+            return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()
+
+    def start_controllers(self) -> None:
+        common = {
+            "kubeconfig": self.admin_kubeconfig.name,
+            "leader-elect": "false",
+            "secure-port": 0,
+            "kube-api-qps": 500,
+            "kube-api-burst": 1000,
+        }
+        self._children.start("kube-scheduler", common)
+        self._children.start(
+            "kube-controller-manager",
+            common
+            | {
+                "root-ca-file": self._credentials.ca.name,
+                "pvclaimbinder-sync-period": "2s",
+                "flex-volume-plugin-dir": "flex",
+            },
+        )

@@ -1,0 +1,79 @@
+"""The lab's process. It reads its request from stdin, so that `ps` shows no scenario, and reports on stdout."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from types import FrameType
+
+from gpudrill.lab.children import Children
+from gpudrill.lab.control_plane import ControlPlane
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.home import Home
+from gpudrill.lab.request import Request
+from gpudrill.schema.errors import GpudrillError
+
+log = logging.getLogger(__name__)
+
+
+def _tell(**message: object) -> None:
+    log.info("%s", message)
+    with contextlib.suppress(OSError):  # the launcher has gone once the lab is ready
+        os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
+
+
+def _run(home: Home, request: Request, children: Children) -> None:
+    credentials = Credentials(home.private)
+    control_plane = ControlPlane(home, children, credentials)
+    _tell(progress="Starting the control plane")
+    control_plane.start_api_server()
+    # These take a second or two to load, which the API server needs anyway.
+    from gpudrill.content import library
+    from gpudrill.kube.client import Kube
+    from gpudrill.lab.embedded import EmbeddedLab
+
+    content = library.load(Path(request.content) if request.content else None)
+    control_plane.wait_for_api_server()
+    control_plane.start_controllers()
+
+    async def serve() -> None:
+        kube = await Kube.connect(control_plane.admin_kubeconfig)
+        lab = EmbeddedLab(home, request, content, children, credentials, control_plane, kube)
+        await lab.run(lambda text: _tell(progress=text), lambda: _tell(ready=True))
+
+    asyncio.new_event_loop().run_until_complete(serve())
+
+
+def main() -> None:
+    home = Home(Path(sys.argv[1]))
+    os.umask(0o077)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
+    request = Request(**json.load(sys.stdin))
+    children = Children(home, request.programs)
+
+    def leave(_signal: int = 0, _frame: FrameType | None = None) -> None:
+        children.stop()
+        os._exit(0)  # nothing in memory outlives the lab, and its shells die with it
+
+    signal.signal(signal.SIGTERM, leave)
+    try:
+        _run(home, request, children)
+    except Exception as raised:
+        log.exception("the lab failed")
+        error: BaseException = raised
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        with contextlib.suppress(OSError):
+            message = str(error) if isinstance(error, GpudrillError) else f"The lab failed: {error!r}."
+            _tell(error=message, exit_status=getattr(error, "exit_status", 3))
+            (home.lab / "failure").write_text(message)
+    finally:
+        leave()
+
+
+if __name__ == "__main__":
+    main()

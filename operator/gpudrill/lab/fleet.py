@@ -1,0 +1,26 @@
+"""Lets node shells read and change the model."""
+
+import time
+
+from gpudrill.schema.actions import ActionResult, NodeAction
+from gpudrill.schema.snapshot import NodeSnapshot
+from gpudrill.sim import actions, observe
+from gpudrill.sim.world import World
+
+
+class ModelFleet:
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(self._world.hosts)
+
+    async def snapshot(self, node: str) -> NodeSnapshot:
+        return observe.snapshot(self._world, node, detailed=True)
+
+    async def act(self, node: str, action: NodeAction) -> ActionResult:
+        result = actions.act(self._world, node, action)
+        # Let the hardware respond, so that the next reading agrees with the new setting.
+        self._world.advance(min(time.time(), self._world.now + 0.25) + 0.002)
+        return result

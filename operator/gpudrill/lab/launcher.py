@@ -1,0 +1,178 @@
+"""Brings a lab up in the background, and takes it down."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from gpudrill.lab import binaries
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import Home
+from gpudrill.lab.request import Request
+from gpudrill.schema.errors import GpudrillError, LabError, UsageError, choose
+
+BACKENDS = ("embedded",)
+LARGEST_SEED = 2**63 - 1
+STOP_SECONDS = 10
+_MARK = ".gpudrill"  # a lab folder without this is someone else's, and is never removed
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """`healthy` asks for a lab with no drill. Without a `scenario` the seed picks one, from `page` if that is given."""
+
+    scenario: str | None = None
+    page: str | None = None
+    healthy: bool = False
+    guided: bool = False
+    seed: int | None = None
+    nodes: int = 6
+    backend: str = "embedded"
+    content: Path | None = None
+    bin_dir: Path | None = None
+    mirror: str | None = None
+
+
+def start(
+    options: Options,
+    home: Home | None = None,
+    progress: Callable[[str], None] | None = None,
+    downloading: binaries.Progress | None = None,
+) -> Lab:
+    """Start a lab in place of any that has no open drill. Nothing is touched until the options have proved sound."""
+    home = home or Home()
+    request = _request(options)
+    _refuse_during_a_drill(home)
+    home.create()
+    with home.lock("start") as held:
+        if held is None:
+            raise UsageError("A lab is starting in this home already. Wait for it, or set another GPUDRILL_HOME.")
+        request = dataclasses.replace(request, programs=binaries.locate(options.bin_dir, options.mirror, downloading))
+        _refuse_during_a_drill(home)
+        stop(home)
+        try:
+            _launch(home, request, progress or (lambda _text: None))
+        except BaseException as error:
+            if isinstance(error, LabError):
+                _keep_logs(home)
+            stop(home)
+            raise
+    return Lab(home)
+
+
+def _request(options: Options) -> Request:
+    from gpudrill.content import library
+    from gpudrill.sim.fleet import plan_fleet
+
+    choose("backend in this release", options.backend, BACKENDS)
+    plan_fleet(options.nodes)
+    seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed
+    if not 0 <= seed <= LARGEST_SEED:
+        raise UsageError(f"A seed is a whole number from 0 to {LARGEST_SEED}.")
+    content = library.load(options.content)
+    name = None
+    if options.scenario is not None:
+        name, scenario = content.scenario(options.scenario)
+        if options.page and content.runbook(options.page).rules.page != scenario.page:
+            raise UsageError(f"{name} belongs to the page {scenario.page}. Give a scenario or --page, not both.")
+    elif not options.healthy:
+        name = content.pick(seed, options.page)
+    folder = str(options.content.absolute()) if options.content else None
+    return Request(
+        name, seed, options.nodes, "guided" if options.guided else "named" if options.scenario else "blind", folder, {}
+    )
+
+
+def _refuse_during_a_drill(home: Home) -> None:
+    with contextlib.suppress(LabError):
+        if home.running_pid() and home.address.exists() and Lab(home).status()["state"] == "paged":
+            raise UsageError(
+                "A drill is in progress. Go back to it with `gpudrill shell`, finish it with `gpudrill submit`, "
+                "or give it up with `gpudrill down`."
+            )
+
+
+def _launch(home: Home, request: Request, progress: Callable[[str], None]) -> None:
+    home.lab.mkdir(mode=0o700)
+    (home.lab / _MARK).touch()
+    home.logs.mkdir()
+    home.private.mkdir(mode=0o700)
+    with _lab_lock(home) as lock, (home.logs / "lab.log").open("wb") as log:
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gpudrill.lab.daemon", str(home.root)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=home.private,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            pass_fds=[lock],  # it holds the lock for as long as it lives
+            start_new_session=True,
+        )
+        os.ftruncate(lock, 0)
+        os.write(lock, str(daemon.pid).encode())
+    threading.Thread(target=daemon.wait, daemon=True).start()  # so that it never lingers as our zombie
+    assert daemon.stdin is not None and daemon.stdout is not None
+    with daemon.stdin:
+        daemon.stdin.write(json.dumps(dataclasses.asdict(request)).encode())
+    with daemon.stdout:
+        for line in daemon.stdout:
+            message = json.loads(line)
+            if "error" in message:
+                kind: type[GpudrillError] = UsageError if message["exit_status"] == UsageError.exit_status else LabError
+                raise kind(message["error"] + (f"\nThe logs are in {home.failure_log}." if kind is LabError else ""))
+            if "ready" in message:
+                return
+            progress(message["progress"])
+    raise LabError(f"The lab stopped while it was starting. The logs are in {home.failure_log}.")
+
+
+@contextlib.contextmanager
+def _lab_lock(home: Home) -> Iterator[int]:
+    """Another command that is only looking holds the lock for an instant, so try for a moment."""
+    for _ in range(100):
+        with home.lock("lab") as lock:
+            if lock is not None:
+                yield lock
+                return
+        time.sleep(0.02)
+    raise LabError("Another lab is running in this home. Stop it with `gpudrill down`.")
+
+
+def _keep_logs(home: Home) -> None:
+    with contextlib.suppress(OSError):
+        tails = [
+            f"==> {path.name}\n{path.read_text(errors='replace')[-20_000:]}" for path in sorted(home.logs.glob("*.log"))
+        ]
+        home.failure_log.write_text("\n".join(tails))
+
+
+def stop(home: Home | None = None) -> bool:
+    """Stop the lab and remove its files. Attempt records stay. Says whether a lab was running."""
+    home = home or Home()
+    pid = home.running_pid()
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if pid and home.running_pid() == pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+            deadline = time.monotonic() + STOP_SECONDS
+            while home.running_pid() == pid and time.monotonic() < deadline:
+                time.sleep(0.01)
+    if home.lab.exists():
+        if not (home.lab / _MARK).exists() and any(home.lab.iterdir()):
+            raise UsageError(
+                f"{home.lab} was not made by gpudrill, so it is left alone. Set GPUDRILL_HOME to another folder."
+            )
+        for entry in home.lab.iterdir():
+            if entry.name != _MARK:
+                shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        shutil.rmtree(home.lab)
+    return bool(pid)

@@ -1,0 +1,83 @@
+"""Reads the ways in which people name a place or a team, and gives the one name that grading uses."""
+
+import re
+
+from gpudrill.controller.incident import Incident
+from gpudrill.schema.errors import UsageError, choose, suggest
+from gpudrill.schema.facts import gpu_subject
+from gpudrill.schema.rules import NOBODY
+from gpudrill.sim.host import Host
+
+_KINDS = r"(?:nodes?|no|pods?|po|jobs?(?:\.batch)?|deploy(?:ments?)?(?:\.apps)?|ds|daemonsets?|pvc?|volume|rack)/"
+_PCI = re.compile(r"(?:pci:)?(?:0{4,8}:)?([0-9a-f]{2}):00(?:\.0)?")
+_OWNER = ("owner", "workload-owner", "job-owner")
+
+
+def places(incident: Incident) -> list[str]:
+    world = incident.stage.world
+    parts = [f"{host.name}/{part}" for host in world.hosts.values() for part in _parts(host)]
+    racks = sorted({host.plan.rack for host in world.hosts.values()})
+    return [*sorted(incident.stage.directory.workloads()), *world.volumes, *racks, *world.hosts, *parts]
+
+
+def _parts(host: Host) -> list[str]:
+    return [*(f"gpu{gpu.index}" for gpu in host.gpus), *(port.name for port in host.ports)]
+
+
+def resolve_place(incident: Incident, given: str) -> str:
+    world, directory, known = incident.stage.world, incident.stage.directory, places(incident)
+    text = re.sub(rf"(?:^|(?<=/)){_KINDS}", "", given.strip().lower()).rstrip("/")
+    if text in known:
+        return text
+    if found := re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{0,12}){0,4}$", text):
+        gpus = [
+            gpu
+            for uuid, gpu in directory.gpus_by_uuid.items()
+            if uuid.lower().removeprefix("gpu-").startswith(found[0])
+        ]
+        if len(gpus) == 1:
+            return gpus[0]
+    node, part = (*re.split(r"[/:\s,]+", text, maxsplit=1), "")[:2]
+    if node in world.hosts:
+        return _part_of(world.hosts[node], part)
+    if _PCI.fullmatch(text) or re.fullmatch(r"(gpu ?)?\d", text):
+        raise UsageError(f"Every node has a GPU {given.strip()}. Name the node too, as in NODE/{given.strip()}.")
+    volume = text.rpartition("/")[2]
+    if volume in world.volumes:
+        return volume
+    named = [name for name in (*directory.pods, *directory.names()) if text in (name, name.partition("/")[2])]
+    # A DaemonSet's pod is one node's; any other pod stands for its workload.
+    subjects = {
+        pod.node if (pod := directory.pods.get(name)) and pod.daemon else directory.subject(name) for name in named
+    }
+    if len(subjects) == 1:
+        return subjects.pop()
+    short = [name for name in known if not re.search(r"/(gpu\d|mlx5_\d)$", name)]
+    raise UsageError(
+        f"There is no place named {given!r}. {suggest(text, subjects or (known if '/gpu' in text else short))}"
+    )
+
+
+def _part_of(host: Host, part: str) -> str:
+    if found := re.fullmatch(r"(?:gpu|nvidia)?[ /_#=-]?(\d)", part):
+        part = f"gpu{found[1]}"
+    elif found := _PCI.fullmatch(part):
+        addresses = {gpu.slot[5:7]: gpu_subject(host.name, gpu.index) for gpu in host.gpus}
+        addresses |= {port.pci_address[5:7]: f"{host.name}/{port.name}" for port in host.ports}
+        if found[1] in addresses:
+            return addresses[found[1]]
+    if part not in _parts(host):
+        raise UsageError(f"{host.name} has no {part!r}. {suggest(part, _parts(host))}")
+    return f"{host.name}/{part}"
+
+
+def resolve_team(incident: Incident, given: str, place: str = "") -> str:
+    """`owner` is the team of the workload named as the place, or else of the workload in the page."""
+    text = re.sub(r"[\s_]+", "-", given.strip().lower())
+    if text in ("none", "no-one", "noone"):
+        return NOBODY
+    if text in _OWNER:
+        for subject in (place, incident.fill(incident.scenario.paged_for or ""), incident.roles.get("job", "")):
+            if subject.partition("/")[0] in incident.scenario.teams:
+                return str(subject.partition("/")[0])
+    return choose("team", text, [*incident.scenario.teams, NOBODY])

@@ -1,0 +1,104 @@
+"""The lab's control API, which `api.Lab` calls. It is private to this package: programs use `api.Lab` or the CLI."""
+
+import dataclasses
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from gpudrill.grading import coaching
+from gpudrill.lab.attempt import Attempt
+from gpudrill.lab.children import Children
+from gpudrill.lab.home import Home
+from gpudrill.lab.stage import EmbeddedStage
+from gpudrill.schema.errors import GpudrillError, UsageError
+from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Entry
+
+
+def needs_token(token: str, *, except_under: str | None = None) -> Middleware:
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if (except_under and request.path.startswith(except_under)) or secrets.compare_digest(
+            given, f"Bearer {token}".encode()
+        ):
+            return await handler(request)
+        raise web.HTTPUnauthorized
+
+    return check
+
+
+@dataclasses.dataclass
+class Service:
+    home: Home
+    stage: EmbeddedStage
+    children: Children
+    entries: list[Entry]
+    description: Object = dataclasses.field(default_factory=dict)
+    opened: Attempt | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        if self.opened is None:
+            raise UsageError("The lab is still starting. Try again in a moment.")
+        return self.opened
+
+    async def handle(self, request: web.Request) -> web.Response:
+        call: Callable[..., Awaitable[Any]] | None = getattr(self, f"call_{request.match_info['name']}", None)
+        if call is None:
+            raise web.HTTPNotFound
+        try:
+            return web.json_response({"result": await call(**await request.json())})
+        except GpudrillError as error:
+            return web.json_response({"error": str(error), "exit_status": error.exit_status}, status=400)
+
+    async def call_status(self) -> Object:
+        alerts = [
+            {"alert": found["labels"]["alertname"], "summary": found["annotations"].get("summary", "")}
+            for found in await self.stage.firing_alerts()
+        ]
+        return self.description | {"state": self.attempt.state, "alerts": alerts}
+
+    async def call_journal(self) -> list[Object]:
+        return [entry.model_dump(include={"id", "at", "command"}) for entry in self.entries]
+
+    async def call_changes(self) -> list[Object]:
+        return self.attempt.changes()
+
+    async def call_ask(self, team: str) -> Object:
+        return self.attempt.ask(team)
+
+    async def call_hint(self) -> list[str]:
+        return self.attempt.hint()
+
+    async def call_guide(self) -> Object:
+        if self.attempt.record.mode != "guided":
+            raise UsageError(
+                "This drill is not guided. `gpudrill hint` helps here, and `gpudrill start --guided` begins one that is."
+            )
+        return dataclasses.asdict(coaching.guide(self.attempt.record))
+
+    async def call_choices(self) -> Object:
+        return self.attempt.choices()
+
+    async def call_diagnose(
+        self, cause: str | None, at: str | None, evidence: list[int] | None, escalate: str | None
+    ) -> Object:
+        return self.attempt.diagnose(cause, at, evidence, escalate).model_dump()
+
+    async def call_reveal(self, settled: bool) -> Object:
+        """The record with its answers. After this the attempt no longer counts as the learner's own."""
+        self.attempt.record.mode = "solved"
+        if not settled:
+            return self.attempt.record.model_dump(mode="json")
+        await self.stage.let_pods_settle()
+        return self.attempt.concluded().model_dump(mode="json")
+
+    async def call_submit(self) -> str:
+        _ = self.attempt.record  # refuse at once if there is nothing to submit
+        await self.stage.let_pods_settle()
+        self.children.check()
+        return str(self.attempt.submit(self.home))

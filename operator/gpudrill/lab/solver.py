@@ -1,0 +1,93 @@
+"""Plays a runbook's commands as a learner would type them: in the workspace, through the gateway."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gpudrill.content.variables import shell_variables
+from gpudrill.grading import evidence, score
+from gpudrill.lab.api import Lab
+from gpudrill.lab.ssh import CONNECTION_FAILED
+from gpudrill.schema.record import Record
+from gpudrill.schema.rules import Route, resolve, resolve_team
+
+COMMAND_SECONDS = 180
+VERIFY_SECONDS = 90
+VERIFY_PAUSE = 2
+
+
+@dataclass
+class Player:
+    """Knowing the answer only tells it which names to type. All that it sees and does goes through the journal."""
+
+    lab: Lab
+    show: Callable[[str, str], None] = lambda command, output: None
+    failures: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.record = self.refresh()
+        self._environment = os.environ | self.lab.environment() | shell_variables(self.record.roles)
+        for name in ("BASH_ENV", "ENV"):
+            self._environment.pop(name, None)
+
+    def refresh(self, *, settled: bool = False) -> Record:
+        self.record = Record.model_validate(self.lab.reveal(settled=settled))
+        return self.record
+
+    def type(self, commands: str, *, quietly: bool = False) -> str:
+        """Run each line on its own, and return all that they printed."""
+        printed = ""
+        for line in filter(str.strip, commands.replace("\\\n", " ").splitlines()):
+            try:
+                done = subprocess.run(
+                    ["bash", "--noprofile", "--norc", "-o", "pipefail", "-c", line],
+                    cwd=self.lab.home.workspace,
+                    env=self._environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    timeout=COMMAND_SECONDS,
+                )
+                status, output = done.returncode, done.stdout.decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                status, output = 1, f"(no end after {COMMAND_SECONDS} seconds)"
+            printed += output
+            if not quietly:
+                self.show(re.sub(r"\$([A-Z_]+)", lambda found: self._environment.get(found[1], found[0]), line), output)
+                if status and not (status == CONNECTION_FAILED and re.search("reboot|power cycle", line)):
+                    self.failures.append(f"`{line}` exited {status}: {output.strip()[-200:]}")
+        return printed
+
+    def play(self, blocks: list[str], *, quietly: bool = False) -> None:
+        for name in blocks:
+            self.type(self.record.rules.blocks[name].commands, quietly=quietly)
+
+    def follow(self, route: Route) -> None:
+        """Look, fix, verify, and give the diagnosis that the journal then supports."""
+        earlier = len(self.record.journal)
+        self.play([*route.look, *route.fix])
+        self.refresh(settled=True)
+        deadline = time.monotonic() + VERIFY_SECONDS
+        while time.monotonic() < deadline:
+            self.play(route.verify, quietly=True)
+            if score.verified_by(self.refresh(), route.outcome):
+                break
+            time.sleep(VERIFY_PAUSE)
+        self.play(route.verify)
+        self.diagnose(route, earlier)
+
+    def diagnose(self, route: Route, skipping: int = 0) -> None:
+        """Give the right answer, citing the best of the entries after the first `skipping`."""
+        record = self.refresh()
+        cause = record.truth
+        cited = evidence.best_citation(record, record.journal[skipping:])
+        team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
+        place = resolve(cause.at[0], record.roles)
+        self.lab.diagnose(cause.cause, place, cited, team)
+        self.show(
+            f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence {','.join(map(str, cited))} --escalate {team}",
+            "",
+        )

@@ -1,0 +1,128 @@
+"""The embedded backend's clock.
+
+The past is played on the real cluster with the model's clock set back: time runs as fast as it can, and stops
+whenever the controllers or the scheduler have something to do. So the past comes from the same mechanism as the
+present. Afterwards the model follows the wall clock.
+"""
+
+import asyncio
+import logging
+import time
+
+from gpudrill.kube.cluster import Cluster, wait_for
+from gpudrill.kube.directory import Directory
+from gpudrill.kubelet.kubelet import Kubelet
+from gpudrill.lab.exporters import Exporters
+from gpudrill.lab.prometheus import SCRAPE_SECONDS, Prometheus
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.sim.world import LONGEST_TICK, World
+from gpudrill.telemetry.history import History
+
+log = logging.getLogger(__name__)
+
+LIVE_TICK = 0.25
+BUSY_TICK = 1.0  # in the past, while pods are starting or stopping
+CALM_SECONDS = 6.0
+PAST_SAMPLE_SECONDS = 30
+SETTLE_SECONDS = 25
+SUBMIT_SETTLE_SECONDS = 60
+SUBMIT_CALM_SECONDS = 1.5
+DISCOVERY_SECONDS = 6
+
+
+class EmbeddedStage:
+    def __init__(
+        self,
+        world: World,
+        cluster: Cluster,
+        directory: Directory,
+        kubelet: Kubelet,
+        exporters: Exporters,
+        prometheus: Prometheus,
+        present: float,
+    ) -> None:
+        self.world = world
+        self.cluster = cluster
+        self.directory = directory
+        self.present = present
+        self.targets_url = ""
+        self._kubelet = kubelet
+        self._exporters = exporters
+        self._prometheus = prometheus
+        self._history = History()
+        self._next_sample = world.now + 2 * PAST_SAMPLE_SECONDS
+        self._settled_at = world.now
+        self._live = asyncio.Event()
+
+    def tick(self, until: float) -> None:
+        self.world.advance(until)
+        self._kubelet.step()
+
+    async def run(self) -> None:
+        await self._live.wait()
+        await asyncio.gather(self._follow_the_clock(), self._end_lost_series())
+
+    async def _follow_the_clock(self) -> None:
+        while True:
+            self.tick(time.time())
+            await asyncio.sleep(LIVE_TICK)
+
+    async def _end_lost_series(self) -> None:
+        """Prometheus marks the end of a series only if it scraped it. One that ends before then would linger."""
+        await asyncio.sleep(DISCOVERY_SECONDS + SCRAPE_SECONDS)
+        self._history.scrape(self.world.now, self._exporters.targets())
+        await self._prometheus.write(self._history.requests(only_endings=True))
+        self._history = History()
+
+    async def run_until(self, at: float) -> None:
+        world, kubelet = self.world, self._kubelet
+        while not self._live.is_set() and min(at, time.time()) - world.now > 0.01:
+            busy = world.now - kubelet.changed_at < CALM_SECONDS
+            self.tick(min(at, time.time(), self._next_sample, world.now + (BUSY_TICK if busy else LONGEST_TICK)))
+            sampling = world.now >= self._next_sample - 0.01
+            if kubelet.changed_at > self._settled_at and (sampling or world.now - kubelet.changed_at >= CALM_SECONDS):
+                await self.settle()
+            if sampling:
+                self._history.scrape(world.now, self._exporters.targets())
+                self._next_sample += PAST_SAMPLE_SECONDS
+
+    async def settle(self) -> None:
+        if not await wait_for(lambda: self._kubelet.published and self.cluster.controllers_are_done(), SETTLE_SECONDS):
+            log.warning("the cluster did not settle; going on")
+        self._settled_at = self.world.now
+
+    async def go_live(self) -> None:
+        if self._live.is_set():
+            return
+        await self.run_until(time.time() - 0.05)
+        self._history.scrape(self.world.now + 0.002, self._exporters.targets())
+        await self._prometheus.write(self._history.requests())
+        self._history.forget_all_but_last()
+        await self._prometheus.begin_scraping(self.targets_url)
+        self._live.set()
+
+    async def firing_alerts(self) -> list[Object]:
+        return await self._prometheus.firing_alerts()
+
+    async def let_pods_settle(self) -> None:
+        """Wait until nothing is rebooting, starting or stopping, so that a fix is not judged half done."""
+        await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS)
+
+    def _is_at_rest(self) -> bool:
+        kubelet = self._kubelet
+        if self.world.now - kubelet.changed_at < SUBMIT_CALM_SECONDS or not all(
+            host.up for host in self.world.hosts.values()
+        ):
+            return False
+        pods = [pod for node in kubelet.nodes.values() if node.alive for pod in node.pods.values()]
+        mattering = [
+            pod
+            for pod in pods
+            if objects.is_daemon(pod.object) or self.directory.is_work(self.directory.subject(objects.key(pod.object)))
+        ]
+        return (
+            kubelet.published
+            and self.cluster.controllers_are_done()
+            and not any(pod.in_transition for pod in mattering)
+        )
