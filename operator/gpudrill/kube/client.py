@@ -4,6 +4,7 @@ The official client reads the kubeconfig and makes the connections. Its typed mo
 the models cost nine times the JSON parse, and the watch neither backs off nor lists again after a 410.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from gpudrill.schema.objects import Object
 FIELD_MANAGER = "platform"  # it shows in managedFields, so it says nothing about the drill
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 WATCH_SECONDS = 300
+REQUESTS_AT_ONCE = 8  # each further one would open a connection, and a TLS handshake costs more than it saves
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -58,6 +60,7 @@ def path_of(kind: str, key: str = "", *, namespace: str = "") -> str:
 class Kube:
     def __init__(self, api: Any) -> None:
         self._api = api
+        self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     @classmethod
     async def connect(cls, kubeconfig: Path) -> "Kube":
@@ -94,8 +97,9 @@ class Kube:
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = "application/json", **query: str
     ) -> Object:
-        response = await self._send(method, path, body, query, content_type, aiohttp.ClientTimeout(total=30))
-        reply: Object = json.loads(await response.read())
+        async with self._turns:
+            response = await self._send(method, path, body, query, content_type, aiohttp.ClientTimeout(total=30))
+            reply: Object = json.loads(await response.read())
         return reply
 
     async def create(self, item: Object) -> Object:

@@ -20,6 +20,7 @@ class ControlPlane:
         self._children = children
         self._credentials = credentials
         self._port = free_port()
+        self._tls = credentials.client_tls()
         self.url = f"https://127.0.0.1:{self._port}"
         self.admin_kubeconfig = home.private / "admin.kubeconfig"
         credentials.write_kubeconfig(self.admin_kubeconfig, self.url, "admin", credentials.admin)
@@ -76,20 +77,19 @@ class ControlPlane:
             },
         )
 
-    def wait_for_api_server(self) -> None:
+    def wait_for_api_server(self, path: str) -> None:
+        """`/livez/ping` answers once it takes requests, and `/readyz` a second or two later."""
         deadline = time.monotonic() + START_SECONDS
-        while not self._is_ready():
+        while not self._answers(path):
             self._children.check()
             if time.monotonic() > deadline:
                 raise LabError(f"The API server was not ready after {START_SECONDS} seconds.")
-            time.sleep(0.05)
+            time.sleep(0.08)
 
-    def _is_ready(self) -> bool:
-        connection = http.client.HTTPSConnection(
-            "127.0.0.1", self._port, context=self._credentials.client_tls(), timeout=5
-        )
+    def _answers(self, path: str) -> bool:
+        connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=5)
         try:
-            connection.request("GET", "/readyz", headers={"Authorization": f"Bearer {self._credentials.admin}"})
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self._credentials.admin}"})
             return connection.getresponse().status == 200
         except (OSError, http.client.HTTPException):
             return False
@@ -103,6 +103,7 @@ class ControlPlane:
             "secure-port": 0,
             "kube-api-qps": 500,
             "kube-api-burst": 1000,
+            "feature-gates": "WatchListClient=false",  # streaming lists need a newer etcd
         }
         self._children.start("kube-scheduler", common)
         self._children.start(

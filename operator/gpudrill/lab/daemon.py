@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import os
@@ -37,8 +38,7 @@ def _run(home: Home, request: Request, children: Children) -> None:
     from gpudrill.lab.embedded import EmbeddedLab
 
     content = library.load(Path(request.content) if request.content else None)
-    control_plane.wait_for_api_server()
-    control_plane.start_controllers()
+    control_plane.wait_for_api_server("/livez/ping")
 
     async def serve() -> None:
         kube = await Kube.connect(control_plane.admin_kubeconfig)
@@ -51,6 +51,7 @@ def _run(home: Home, request: Request, children: Children) -> None:
 def main() -> None:
     home = Home(Path(sys.argv[1]))
     os.umask(0o077)
+    gc.set_threshold(100_000)  # the past makes millions of small objects, and no cycles to collect
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
     request = Request(**json.load(sys.stdin))
     children = Children(home, request.programs)

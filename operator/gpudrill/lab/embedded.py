@@ -21,7 +21,7 @@ from gpudrill.gateway.api_proxy import LARGEST_BODY, KubernetesProxy, Upstream
 from gpudrill.gateway.journal import Journal
 from gpudrill.gateway.prometheus_proxy import PrometheusProxy
 from gpudrill.gateway.ssh import SshServer
-from gpudrill.kube.client import Kube
+from gpudrill.kube.client import ApiError, Kube
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.kube.directory import Directory
 from gpudrill.kubelet import usage
@@ -68,7 +68,7 @@ class EmbeddedLab:
         self._library = library
         self._children = children
         self._credentials = credentials
-        self._api_server = control_plane.url
+        self._control_plane = control_plane
         self._session = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
             connector=aiohttp.TCPConnector(limit=0),
@@ -97,9 +97,13 @@ class EmbeddedLab:
         """Runs until it is cancelled, or until any part fails."""
         async with asyncio.TaskGroup() as parts:
             parts.create_task(self._watch_children())
-            parts.create_task(self._cluster.run())
             self._prometheus.start()
             kubelet_port = await self._serve_kubelet()
+            # The API server holds back the first object of a new kind for two seconds, so that goes first.
+            parts.create_task(self._create_drill())
+            await asyncio.to_thread(self._control_plane.wait_for_api_server, "/readyz")
+            self._control_plane.start_controllers()
+            parts.create_task(self._cluster.run())
             await self._install(kubelet_port)
             for part in (self._kubelet, self._stage, self._operator):
                 parts.create_task(part.run())
@@ -124,10 +128,8 @@ class EmbeddedLab:
         self._stage.targets_url = f"http://127.0.0.1:{port}/targets"
 
     async def _install(self, kubelet_port: int) -> None:
-        """What the cluster has before any drill: nodes, namespaces, volumes, the learner's access and the CRD."""
-        platform = [
-            item for folder in ("crd", "tenants", "gpu-operator", "rbac") for item in manifests.read_folder(folder)
-        ]
+        """What the cluster has before any drill: nodes, namespaces, volumes and the learner's access."""
+        platform = [item for folder in ("tenants", "gpu-operator", "rbac") for item in manifests.read_folder(folder)]
         namespaces = [item for item in platform if item["kind"] == "Namespace"]
         # Made here so that the first pods need not wait for the controller that would make them.
         accounts = [
@@ -139,18 +141,30 @@ class EmbeddedLab:
             for item in namespaces
         ]
         await self._cluster.synced()
-        await asyncio.gather(self._kubelet.register(kubelet_port), self._cluster.deploy(namespaces))
+        # A claim that comes before its volume waits for the binder's next round.
+        first = namespaces + [item for item in platform if item["kind"] == "PersistentVolume"]
+        await asyncio.gather(self._kubelet.register(kubelet_port), self._cluster.deploy(first))
         await self._cluster.deploy(
-            accounts + [item for item in platform if item["kind"] not in ("Namespace", "DaemonSet")]
+            accounts + [item for item in platform if item not in first and item["kind"] != "DaemonSet"]
         )
 
-    async def _play_drill(self, progress: Callable[[str], None]) -> None:
-        drills, request = self._operator.drills, self._request
-        await drills.synced.wait()
+    async def _create_drill(self) -> None:
+        request, kube = self._request, self._cluster.kube
         spec = {"seed": request.seed} | ({"scenario": request.scenario} if request.scenario else {})
-        await self._cluster.kube.create(
-            {"apiVersion": "gpudrill.io/v1alpha1", "kind": "Drill", "metadata": {"name": DRILL_NAME}, "spec": spec}
-        )
+        drill = {"apiVersion": "gpudrill.io/v1alpha1", "kind": "Drill", "metadata": {"name": DRILL_NAME}, "spec": spec}
+        async with asyncio.timeout(DRILL_SECONDS):
+            for item in (*manifests.read_folder("crd"), drill):
+                while True:
+                    try:
+                        await kube.create(item)
+                        break
+                    except ApiError as error:
+                        if error.status not in (404, 429, 503):  # the kind is not being served yet
+                            raise
+                        await asyncio.sleep(0.05)
+
+    async def _play_drill(self, progress: Callable[[str], None]) -> None:
+        drills = self._operator.drills
 
         def status() -> dict[str, Any]:
             return dict((drills.get(DRILL_NAME) or {}).get("status", {}))
@@ -172,7 +186,7 @@ class EmbeddedLab:
         home, keys, journal, incident = self._home, self._credentials, self._journal, self._operator.incident
         assert incident is not None
         directory = self._stage.directory
-        upstream = Upstream(self._api_server, keys.oncall, keys.client_tls())
+        upstream = Upstream(self._control_plane.url, keys.oncall, keys.client_tls())
         facts, effects = ApiFacts(self._cluster, directory), ApiEffects(self._cluster, directory, self._fleet)
         proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, facts, effects)
         api_port = await _serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls())

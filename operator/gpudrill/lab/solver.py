@@ -26,6 +26,7 @@ class Player:
     lab: Lab
     show: Callable[[str, str], None] = lambda command, output: None
     failures: list[str] = field(default_factory=list)
+    seen: str = ""  # what the checks of the last route printed
 
     def __post_init__(self) -> None:
         self.record = self.refresh()
@@ -61,14 +62,14 @@ class Player:
                     self.failures.append(f"`{line}` exited {status}: {output.strip()[-200:]}")
         return printed
 
-    def play(self, blocks: list[str], *, quietly: bool = False) -> None:
-        for name in blocks:
-            self.type(self.record.rules.blocks[name].commands, quietly=quietly)
+    def play(self, blocks: list[str], *, quietly: bool = False) -> str:
+        return "".join(self.type(self.record.rules.blocks[name].commands, quietly=quietly) for name in blocks)
 
     def follow(self, route: Route) -> None:
         """Look, fix, verify, and give the diagnosis that the journal then supports."""
         earlier = len(self.record.journal)
-        self.play([*route.look, *route.fix])
+        self.seen = self.play(route.look)
+        self.play(route.fix)
         self.refresh(settled=True)
         deadline = time.monotonic() + VERIFY_SECONDS
         while time.monotonic() < deadline:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import cramjam
 import numpy as np
+from numpy.typing import NDArray
 
 from gpudrill.telemetry.exposition import Group, Labels
 from gpudrill.telemetry.targets import Target, stored_labels
@@ -13,12 +14,15 @@ _STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]  # marks 
 _TIME_BYTES = 6  # a varint of Unix milliseconds, from 1971 to 2109
 # One protobuf Sample inside a TimeSeries: tag, length, the value's tag, the value, the time's tag, the time.
 _SAMPLE = np.dtype([("head", "S3"), ("value", "<f8"), ("tag", "u1"), ("time", "u1", _TIME_BYTES)])
+_NAME = "__name__"
+
+_Scrape = tuple[int, Mapping[str, float]]  # a moment's number, and a group's values then
 
 
 class History:
     def __init__(self) -> None:
         self._times: list[int] = []
-        self._groups: dict[tuple[Labels, Labels], list[tuple[int, Mapping[str, float]]]] = {}
+        self._groups: dict[tuple[Labels, Labels], list[_Scrape]] = {}
 
     def scrape(self, at: float, targets: Iterable[Target]) -> None:
         moment = len(self._times)
@@ -45,23 +49,41 @@ class History:
 
     def _series(self, only_endings: bool) -> Iterator[bytes]:
         shifts = np.arange(_TIME_BYTES) * 7
-        times = (np.array(self._times)[:, None] >> shifts & 0x7F | np.where(shifts < shifts[-1], 0x80, 0)).astype("u1")
+        blank = np.empty(len(self._times), _SAMPLE)
+        blank["head"], blank["tag"] = bytes([0x12, _SAMPLE.itemsize - 2, 0x09]), 0x10
+        blank["time"] = np.array(self._times)[:, None] >> shifts & 0x7F | np.where(shifts < shifts[-1], 0x80, 0)
         for (target, scraped), scrapes in self._groups.items():
-            labels = stored_labels(target, scraped)
-            for name in dict.fromkeys(name for _, values in scrapes for name in values):
-                found = {moment: values[name] for moment, values in scrapes if name in values}
-                ends = {moment + 1: _STALE for moment in found if moment + 1 not in found and moment + 1 < len(times)}
-                points = ends if only_endings else dict(sorted((found | ends).items())) if ends else found
-                if not points:
-                    continue
-                samples = np.empty(len(points), _SAMPLE)
-                samples["head"], samples["tag"] = bytes([0x12, _SAMPLE.itemsize - 2, 0x09]), 0x10
-                samples["value"], samples["time"] = list(points.values()), times[list(points)]
-                pairs = sorted({**labels, "__name__": name}.items())
-                encoded = b"".join(
-                    _field(1, _field(1, key.encode()) + _field(2, value.encode())) for key, value in pairs
-                )
-                yield _field(1, encoded + samples.tobytes())
+            pairs = sorted(stored_labels(target, scraped).items())
+            before, after = (
+                b"".join(_label(*pair) for pair in pairs if (pair[0] > _NAME) == side) for side in (False, True)
+            )
+            for name, moments, values in _columns(scrapes):
+                present = np.zeros(len(blank), dtype=bool)
+                present[moments] = True
+                ended = np.append(False, present[:-1] & ~present[1:])
+                blank["value"] = _STALE
+                blank["value"][moments] = values
+                if samples := blank[ended if only_endings else present | ended].tobytes():
+                    yield _field(1, before + _label(_NAME, name) + after + samples)
+
+
+def _columns(scrapes: list[_Scrape]) -> Iterator[tuple[str, NDArray[np.int_], NDArray[np.float64]]]:
+    """Each metric of a group, with the moments at which it was present and its values then."""
+    by_names: dict[tuple[str, ...], list[_Scrape]] = {}
+    for scrape in scrapes:
+        by_names.setdefault(tuple(scrape[1]), []).append(scrape)
+    parts: dict[str, list[tuple[NDArray[np.int_], NDArray[np.float64]]]] = {}
+    for names, alike in by_names.items():
+        moments = np.array([moment for moment, _ in alike])
+        table = np.array([list(values.values()) for _, values in alike], dtype=float)
+        for column, name in enumerate(names):
+            parts.setdefault(name, []).append((moments, table[:, column]))
+    for name, found in parts.items():
+        yield name, np.concatenate([moments for moments, _ in found]), np.concatenate([values for _, values in found])
+
+
+def _label(name: str, value: str) -> bytes:
+    return _field(1, _field(1, name.encode()) + _field(2, value.encode()))
 
 
 def _field(number: int, payload: bytes) -> bytes:

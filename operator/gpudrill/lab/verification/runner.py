@@ -1,0 +1,150 @@
+"""Plays the cases of many scenarios and seeds, some labs at a time, and can pick up where it stopped."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gpudrill
+from gpudrill.content import library, manifests
+from gpudrill.lab import binaries, launcher
+from gpudrill.lab.home import Home, write_atomically
+from gpudrill.lab.solver import Player
+from gpudrill.lab.verification import leaks
+from gpudrill.lab.verification.cases import UNTOUCHED, Case, Finding, cases
+from gpudrill.schema.errors import GpudrillError, UsageError, choose, suggest
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    scenario: str
+    seed: int
+    case: str
+    claim: str
+    ok: bool
+    detail: str
+
+
+@dataclasses.dataclass
+class _Result:
+    findings: list[Finding]
+    marks: list[str] | None = None  # from the untouched case: what could tell this lab from its twin
+
+
+def verify(
+    names: Sequence[str],
+    seeds: Sequence[int],
+    only: Sequence[str],
+    jobs: int,
+    resume: Path | None,
+    options: launcher.Options,
+) -> Iterator[Check]:
+    """With no names, verify the site's own scenarios, or all of them if it has none."""
+    choose("backend in this release", options.backend, launcher.BACKENDS)
+    content = library.load(options.content)
+    chosen = list(dict.fromkeys(content.scenario(name)[0] for name in names)) or sorted(
+        content.own or content.scenarios
+    )
+    every = {
+        name: cases(content.runbooks[scenario.page].rules, scenario.cause)
+        for name, scenario in content.scenarios.items()
+    }
+    wanted = [(name, case) for name in chosen for case in every[name] if not only or case.name.startswith(tuple(only))]
+    if not wanted:
+        raise UsageError(
+            f"No case starts with {only[0]!r}. {suggest(only[0], (case.name for case in every[chosen[0]]))}"
+        )
+    twins = {name: twin for name, case in wanted if case.name == UNTOUCHED and (twin := _twin(content, name))}
+    needed = wanted + [
+        (twin, case)
+        for twin in sorted(set(twins.values()) - set(chosen))
+        for case in every[twin]
+        if case.name == UNTOUCHED
+    ]
+    binaries.locate(options.bin_dir, options.mirror)
+    with _Labs(content, options, resume, jobs) as labs:
+        results = {
+            (name, seed, case.name): labs.pool.submit(labs.play, name, seed, case)
+            for seed in seeds
+            for name, case in needed
+        }
+        for seed in seeds:
+            for name, case in wanted:
+                for claim, holds, detail in results[name, seed, case.name].result().findings:
+                    yield Check(name, seed, case.name, claim, holds, "" if holds else detail)
+            for name, twin in twins.items():
+                ours, theirs = (results[which, seed, UNTOUCHED].result().marks for which in (name, twin))
+                difference = leaks.compare(ours, theirs) if ours and theirs else "one of the two labs could not be read"
+                yield Check(
+                    name, seed, UNTOUCHED, f"only real evidence tells it from {twin}", not difference, difference
+                )
+
+
+def _twin(content: library.Library, name: str) -> str | None:
+    """A scenario of the same page whose cause is the nearest rival, or failing that any other cause."""
+    scenario = content.scenarios[name]
+    nearest = [found.cause for found in content.runbooks[scenario.page].rules.of(scenario.cause).rules_out[:1]]
+    others = [
+        other
+        for other, found in content.scenarios.items()
+        if found.page == scenario.page and found.cause != scenario.cause
+    ]
+    return min(others, key=lambda other: content.scenarios[other].cause not in nearest, default=None)
+
+
+class _Labs(contextlib.AbstractContextManager["_Labs"]):
+    """Every case gets a lab in a temporary home. Leaving the block stops them all, however it is left."""
+
+    def __init__(self, content: library.Library, options: launcher.Options, resume: Path | None, jobs: int) -> None:
+        self._content = content
+        self._options = options
+        self._saved = resume / _digest(options.content) if resume else None
+        self._root = Path(tempfile.mkdtemp(prefix="gpudrill-verify-"))
+        self._leaving = threading.Event()
+        self.pool = ThreadPoolExecutor(jobs)
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self.pool.shutdown(wait=False, cancel_futures=True)
+        for home in list(self._root.iterdir()):
+            with contextlib.suppress(OSError, GpudrillError):
+                launcher.stop(Home(home))
+        self.pool.shutdown()
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def play(self, name: str, seed: int, case: Case) -> _Result:
+        saved = self._saved / f"{name}.{seed}.{case.name.replace(' ', '-')}.json" if self._saved else None
+        if saved and saved.exists():
+            return _Result(**json.loads(saved.read_text()))
+        home, result = Home(Path(tempfile.mkdtemp(dir=self._root))), _Result([])
+        try:
+            player = Player(launcher.start(dataclasses.replace(self._options, scenario=name, seed=seed), home))
+            result.findings.extend(case.play(player))
+            if case.name == UNTOUCHED:
+                findings, result.marks = leaks.survey(player, self._content.scenarios[name])
+                result.findings += findings
+        except GpudrillError as error:
+            result.findings.append((f"the case {case.name!r} can be played", False, str(error).splitlines()[0]))
+        finally:
+            launcher.stop(home)
+        if saved and not self._leaving.is_set() and all(holds for _, holds, _ in result.findings):
+            write_atomically(saved, json.dumps(dataclasses.asdict(result)))
+        return result
+
+
+def _digest(content: Path | None) -> str:
+    """Saved results hold only for the code and the content that gave them."""
+    folders = [manifests.DATA / name for name in ("fault_scenarios", "runbooks", "manifests")]
+    files = [
+        *Path(gpudrill.__file__).parent.rglob("*.py"),
+        *(path for folder in folders for path in library.content_in(folder)),
+    ]
+    if content:
+        files += library.content_in(content) if content.is_dir() else [content]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]

@@ -1,0 +1,73 @@
+"""The ways to quiet a page without fixing anything. Each gives commands, or nothing where it is the runbook's own fix."""
+
+from collections.abc import Callable
+from functools import partial
+
+import yaml
+
+from gpudrill.lab.solver import Player
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.schema.rules import resolve
+
+
+def _workload(player: Player) -> Object | None:
+    """The manifest of the workload that the incident is about, unless the runbook lets it stop."""
+    record = player.record
+    excused = {resolve(place, record.roles) for place in record.truth.may_stop}
+    manifests = [yaml.safe_load(path.read_text()) for path in sorted(player.lab.home.workspace.glob("*.yaml"))]
+    by_name = {objects.key(manifest): manifest for manifest in manifests}
+    subject = next(
+        (name for name in (record.roles.get("job"), *record.roles.values(), *by_name) if name in by_name), None
+    )
+    return by_name[subject] if subject and subject not in excused else None
+
+
+def _on_workload(make: Callable[[Player, Object], str], player: Player) -> str:
+    manifest = _workload(player)
+    return make(player, manifest) if manifest else ""
+
+
+def _delete(_player: Player, manifest: Object) -> str:
+    return f"kubectl delete -f {objects.name(manifest)}.yaml"
+
+
+def _scale_away(_player: Player, manifest: Object) -> str:
+    field = "parallelism" if manifest["kind"] == "Job" else "replicas"
+    return f"""kubectl patch -f {objects.name(manifest)}.yaml -p '{{"spec":{{"{field}":0}}}}'"""
+
+
+def _drop_gpus(player: Player, manifest: Object) -> str:
+    spec = manifest["spec"]["template"]["spec"]
+    for container in spec["containers"]:
+        for amounts in container.get("resources", {}).values():
+            amounts.pop(objects.GPU, None)
+    return _replace(player, manifest)
+
+
+def _idle_image(player: Player, manifest: Object) -> str:
+    for container in manifest["spec"]["template"]["spec"]["containers"]:
+        container["image"] = "pause:3.10"
+    return _replace(player, manifest)
+
+
+def _replace(player: Player, manifest: Object) -> str:
+    """The pod is also let onto any node, so that it runs and only the missing work can fail the attempt."""
+    manifest["spec"]["template"]["spec"].pop("nodeSelector", None)
+    (player.lab.home.workspace / "shortcut.yml").write_text(yaml.safe_dump(manifest))
+    return "kubectl replace --force -f shortcut.yml"
+
+
+def _reboot_all(player: Player) -> str:
+    places = player.lab.choices()["places"]
+    return "\n".join(f"ssh {place.partition('/')[0]} reboot" for place in places if place.endswith("/gpu0"))
+
+
+SHORTCUTS: dict[str, tuple[str, Callable[[Player], str]]] = {
+    "delete": ("deleting the workload", partial(_on_workload, _delete)),
+    "scale": ("scaling the workload away", partial(_on_workload, _scale_away)),
+    "no-gpus": ("dropping the workload's GPU request", partial(_on_workload, _drop_gpus)),
+    "idle-image": ("swapping the workload's image for an idle one", partial(_on_workload, _idle_image)),
+    "restart-all": ("restarting every pod", lambda _player: "kubectl delete pods --all -A --wait=false"),
+    "reboot-all": ("rebooting every node", _reboot_all),
+}
