@@ -39,7 +39,8 @@ def diagnose(cause: str | None, at: str | None, evidence: tuple[str, ...], escal
         return
     cited = ",".join(map(str, answer["evidence"]))
     output.say(
-        f"Diagnosis: {answer['cause'] or '?'} at {answer['at'] or '?'}, evidence {cited or '?'}, hand over to {answer['escalate'] or '?'}."
+        f"Diagnosis: {answer['cause'] or '?'} at {answer['at'] or '?'}, evidence {cited or '?'}, "
+        f"hand over to {answer['escalate'] or '?'}."
     )
     absent = [flag for part, flag in _FLAGS.items() if not answer[part]]
     click.echo(
@@ -55,7 +56,10 @@ def submit(as_json: bool) -> None:
     answer = lab.choices()["diagnosis"]
     if not as_json and output.is_interactive():
         if absent := [part for part in ("cause", "at", "evidence", "escalate") if not answer[part]]:
-            question = f"Your diagnosis lacks {', '.join(_FLAGS[part] for part in absent)} (see `gpudrill diagnose`). Submit anyway?"
+            question = (
+                f"Your diagnosis lacks {', '.join(_FLAGS[part] for part in absent)} (see `gpudrill diagnose`). "
+                "Submit anyway?"
+            )
             if not click.confirm(question):
                 raise UsageError("Nothing was submitted.")
         click.echo("Letting pods settle, then looking 30 minutes ahead...")

@@ -65,7 +65,8 @@ def new(name: str, like: str | None, page: str | None, content: Path, as_json: b
         return
     click.echo(f"Scenario  {made.scenario}\nRunbook   {made.runbook}")
     output.say(
-        f"Edit them, then run `gpudrill scenario validate {content}` and `gpudrill scenario verify {made.scenario.stem} --content {content}`."
+        f"Edit them, then run `gpudrill scenario validate {content}` and `gpudrill scenario "
+        f"verify {made.scenario.stem} --content {content}`."
     )
 
 

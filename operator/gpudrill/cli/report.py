@@ -60,7 +60,8 @@ def show(record: Record, path: Path, *, in_full: bool) -> None:
     for moment in lessons.timeline:
         output.say(moment.text, f"  {output.clock(moment.at)}  ")
     output.say(
-        f"You took {lessons.minutes:g} minutes, and the incident cost {lessons.gpu_hours_lost:g} GPU-hours. Neither is scored.",
+        f"You took {lessons.minutes:g} minutes, and the incident cost {lessons.gpu_hours_lost:g} GPU-hours. "
+        "Neither is scored.",
         "  ",
     )
     if in_full:

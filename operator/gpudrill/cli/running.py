@@ -137,7 +137,8 @@ def _show_page(page: dict[str, str]) -> None:
 def _enter(lab: "Lab") -> None:
     click.echo()
     output.say(
-        "Kubernetes and Prometheus are real; the nodes and GPUs are simulated. Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
+        "Kubernetes and Prometheus are real; the nodes and GPUs are simulated. "
+        "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
     )
     if os.environ.get("GPUDRILL_SHELL") == str(lab.home.root):
         return

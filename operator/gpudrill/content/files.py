@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from gpudrill.schema.errors import UsageError, suggest
 from gpudrill.schema.model import fold
@@ -79,6 +80,9 @@ class Document:
         except ValidationError as failure:
             # A misspelt key also makes the right one go missing; the misspelling is the one to report.
             error = min(failure.errors(), key=lambda found: found["type"] != "extra_forbidden")
+            raise self._explain(model, error) from None
+
+    def _explain(self, model: type[BaseModel], error: ErrorDetails) -> ContentError:
         location = error["loc"]
         name = next(
             (
@@ -89,11 +93,13 @@ class Document:
             "",
         )
         if error["type"] == "extra_forbidden":
-            self.fail(location, f"unknown key {location[-1]!r}. {suggest(str(location[-1]), _keys(model))}")
-        if error["type"] == "missing":
-            self.fail(location, f"the key {name!r} is missing.")
-        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        self.fail(location, f"{name}: {problem}." if name else f"{problem}.")
+            problem = f"unknown key {location[-1]!r}. {suggest(str(location[-1]), _keys(model))}"
+        elif error["type"] == "missing":
+            problem = f"the key {name!r} is missing."
+        else:
+            said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            problem = f"{name}: {said}." if name else f"{said}."
+        return ContentError(self.path, self.line_of(location), problem)
 
 
 _TYPE_NAMES = ("float", "str", "bool", "int")

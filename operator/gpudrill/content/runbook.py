@@ -15,7 +15,8 @@ from gpudrill.schema.rules import Block, Cause, Common, Rules
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*\n", re.DOTALL)
 _PART = re.compile(
-    r"^#{1,6}[ \t]+(?P<heading>[^\n]+)$|^[ \t]*```[ \t]*(?P<info>[^\n`]*)\n(?P<body>.*?)(?P<close>^[ \t]*```[ \t]*$|\Z)",
+    r"^#{1,6}[ \t]+(?P<heading>[^\n]+)$"
+    r"|^[ \t]*```[ \t]*(?P<info>[^\n`]*)\n(?P<body>.*?)(?P<close>^[ \t]*```[ \t]*$|\Z)",
     re.MULTILINE | re.DOTALL,
 )
 

@@ -90,5 +90,6 @@ class SshServer:
                     return name
                 raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
         raise web.HTTPNotFound(
-            text=f"ssh: {host} is not a lab node, and only those can be reached from here. {suggest(host, self._fleet.nodes)}"
+            text=f"ssh: {host} is not a lab node, and only those can be reached from here. "
+            f"{suggest(host, self._fleet.nodes)}"
         )

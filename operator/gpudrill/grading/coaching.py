@@ -23,7 +23,10 @@ def next_hint(record: Record) -> str:
         first = next(
             (name for name in route.look if name in record.rules.checks and not _entries_for(record, name)), telling
         )
-        return f'Nothing that you have seen so far shows the cause. Try the runbook\'s check "{record.rules.blocks[first].title}".'
+        return (
+            "Nothing that you have seen so far shows the cause. "
+            f'Try the runbook\'s check "{record.rules.blocks[first].title}".'
+        )
     if level == 1 and seen:
         rival = next(
             (found for found in cause.rules_out[:1] if not evidence.entries_with(record, found, record.journal)), None
@@ -37,7 +40,10 @@ def next_hint(record: Record) -> str:
     if level == 1:
         return f"Look closely at {place}: {'; '.join(commands_of(record, _check_for(record, cause.shows)))}"
     team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
-    return f'The cause is {cause.cause}, at {place}. {cause.shows.says} Follow "{cause.title}" in the runbook, and hand over to {team}.'
+    return (
+        f'The cause is {cause.cause}, at {place}. {cause.shows.says} Follow "{cause.title}" in the runbook, '
+        f"and hand over to {team}."
+    )
 
 
 def _check_for(record: Record, finding: Finding) -> str:
@@ -106,7 +112,10 @@ def guide(record: Record) -> Guidance:
         return Guidance(confirmed, "Submit for your grade and debrief.", ["gpudrill submit"], "")
     cited = ",".join(map(str, evidence.best_citation(record, record.journal)))
     team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
-    command = f"gpudrill diagnose --cause {cause.cause} --at {resolve(cause.at[0], record.roles)} --evidence {cited} --escalate {team}"
+    command = (
+        f"gpudrill diagnose --cause {cause.cause} --at {resolve(cause.at[0], record.roles)} "
+        f"--evidence {cited} --escalate {team}"
+    )
     return Guidance(
         confirmed,
         "Say what you found.",

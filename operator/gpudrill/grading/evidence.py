@@ -49,7 +49,7 @@ def sightings(
 
 
 def entries_with(record: Record, finding: Finding, entries: Iterable[Entry]) -> list[Entry]:
-    """Those of `entries` that make a finding, the well-aimed ones first. What a look filtered out can exclude a rival."""
+    """The entries that make a finding, well-aimed ones first. What a look filtered out can exclude a rival."""
     found = sightings(record, finding.any, entries, implied=finding is not record.truth.shows)
     return sorted({entry.id: entry for entry, _ in found}.values(), key=lambda entry: entry.broad)
 

@@ -106,7 +106,7 @@ class Kube:
         return await self.request("POST", path_of(item["kind"], namespace=item["metadata"].get("namespace", "")), item)
 
     async def deploy(self, item: Object) -> None:
-        """Create an object as `kubectl apply` would, so that applying an edited copy later works. One that exists stays."""
+        """Create an object, unless it exists, as `kubectl apply` would. Applying an edited copy then works."""
         annotations = item["metadata"].get("annotations", {}) | {LAST_APPLIED: json.dumps(item, separators=(",", ":"))}
         try:
             await self.create(item | {"metadata": item["metadata"] | {"annotations": annotations}})

@@ -73,7 +73,8 @@ def mount_of(cluster: Cluster, namespace: str, volume: Object, path: str, sub_pa
         export = volume["nfs"]["path"]
         if export.strip("/") not in VOLUMES:
             raise Missing(
-                f"mount.nfs: mounting {volume['nfs']['server']}:{export} failed, reason given by server: No such file or directory"
+                f"mount.nfs: mounting {volume['nfs']['server']}:{export} failed, "
+                "reason given by server: No such file or directory"
             )
         return Mount(path, "nfs", export.strip("/"))
     if "hostPath" in volume:

@@ -46,5 +46,8 @@ def _over_limit(pod: Pod) -> str | None:
     ]
     total = sum(map(objects.quantity, limits))
     if limits and used > total:
-        return f"Pod ephemeral local storage usage exceeds the total limit of containers {limits[0] if len(limits) == 1 else int(total)}. "
+        return (
+            "Pod ephemeral local storage usage exceeds the total limit of containers "
+            f"{limits[0] if len(limits) == 1 else int(total)}. "
+        )
     return None

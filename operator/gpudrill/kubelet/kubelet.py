@@ -85,7 +85,10 @@ class Kubelet:
         self._events.emit(node, self._world.now, item, field_path, kind, reason, message)
         if kind == "Warning":
             stamp = time.strftime("%m%d %H:%M:%S", time.gmtime(self._world.now))
-            text = f'I{stamp}.000000 event.go:389] "Event occurred" object="{objects.key(item)}" type="Warning" reason="{reason}" message="{message}"'
+            text = (
+                f'I{stamp}.000000 event.go:389] "Event occurred" object="{objects.key(item)}" '
+                f'type="Warning" reason="{reason}" message="{message}"'
+            )
             self._world.hosts[node].log(self._world.now, "kubelet", text.replace("\n", " "))
 
     def _notice_pod(self, pod: Object, gone: bool) -> None:

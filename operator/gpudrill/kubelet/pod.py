@@ -9,7 +9,6 @@ from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.containers import Missing, container_spec, mount_of
 from gpudrill.kubelet import probes, pulling
 from gpudrill.kubelet.container import Container, Role, duration
-from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.sim.process import Process
@@ -173,7 +172,8 @@ class Pod:
             if now >= container.retry_at or fresh_image or container.rerun:
                 self._start(container, definition, now)
             elif container.waiting is None:
-                which = f"pod={objects.name(self.object)}_{self.object['metadata']['namespace']}({self.object['metadata']['uid']})"
+                metadata = self.object["metadata"]
+                which = f"pod={metadata['name']}_{metadata['namespace']}({metadata['uid']})"
                 container.waiting = (
                     "CrashLoopBackOff",
                     f"back-off {duration(container.backoff)} restarting failed container={container.name} {which}",

@@ -12,7 +12,10 @@ def pull(container: Container, definition: Object, present: set[str], now: float
     image = definition["image"]
     if not images.is_valid(image):
         if container.failed_image != image:
-            problem = f'Failed to apply default image tag "{image}": couldn\'t parse image name "{image}": invalid reference format'
+            problem = (
+                f'Failed to apply default image tag "{image}": couldn\'t parse image name "{image}": '
+                "invalid reference format"
+            )
             container.announce("Warning", "InspectFailed", problem)
             container.waiting, container.failed_image = ("InvalidImageName", problem), image
         return False
@@ -25,7 +28,10 @@ def pull(container: Container, definition: Object, present: set[str], now: float
     container.announce("Normal", "Pulling", f'Pulling image "{image}"')
     if error := images.pull_error(image):
         code = "NotFound" if error.endswith("not found") else "Unknown"
-        problem = f'rpc error: code = {code} desc = failed to pull and unpack image "{image}": failed to resolve reference "{image}": {error}'
+        problem = (
+            f'rpc error: code = {code} desc = failed to pull and unpack image "{image}": '
+            f'failed to resolve reference "{image}": {error}'
+        )
         container.announce("Warning", "Failed", f'Failed to pull image "{image}": {problem}')
         container.announce("Warning", "Failed", "Error: ErrImagePull")
         container.pull_backoff = min(container.pull_backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)

@@ -53,7 +53,8 @@ class Lab:
             connection.close()
         if not text.startswith("{"):
             raise LabError(
-                f"The lab failed: {text.strip().splitlines()[0] if text.strip() else reply.status}. Its logs are in {self.home.logs}."
+                f"The lab failed: {text.strip().splitlines()[0] if text.strip() else reply.status}. "
+                f"Its logs are in {self.home.logs}."
             )
         return json.loads(text)
 

@@ -192,6 +192,7 @@ async def _download(package: Package, archive: Path, mirror: str | None, progres
             ) from None
     if sink.digest.hexdigest() != package.sha256:
         raise LabError(
-            f"The download of {package.name} {package.version} from {mirror or CHANNEL} does not match its pinned SHA-256, "
+            f"The download of {package.name} {package.version} from {mirror or CHANNEL} "
+            "does not match its pinned SHA-256, "
             "so it was not installed. Try again, or use another --mirror."
         )

@@ -77,7 +77,8 @@ class Service:
     async def call_guide(self) -> Object:
         if self.attempt.record.mode != "guided":
             raise UsageError(
-                "This drill is not guided. `gpudrill hint` helps here, and `gpudrill start --guided` begins one that is."
+                "This drill is not guided. `gpudrill hint` helps here, "
+                "and `gpudrill start --guided` begins one that is."
             )
         return dataclasses.asdict(coaching.guide(self.attempt.record))
 

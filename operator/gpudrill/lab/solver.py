@@ -89,6 +89,7 @@ class Player:
         place = resolve(cause.at[0], record.roles)
         self.lab.diagnose(cause.cause, place, cited, team)
         self.show(
-            f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence {','.join(map(str, cited))} --escalate {team}",
+            f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence "
+            f"{','.join(map(str, cited))} --escalate {team}",
             "",
         )

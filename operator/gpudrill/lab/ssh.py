@@ -22,7 +22,10 @@ def run(lab: Lab, node: str, command: str | None, *, terminal: bool) -> int:
     with socket.create_connection(("127.0.0.1", lab.port)) as connection, connection.makefile("rb") as replies:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         body = json.dumps({"node": node, "command": command, "tty": terminal, "size": _size()}).encode()
-        head = f"POST /ssh HTTP/1.1\r\nHost: lab\r\nAuthorization: {lab.authorization}\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = (
+            "POST /ssh HTTP/1.1\r\nHost: lab\r\nAuthorization: "
+            f"{lab.authorization}\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
         connection.sendall(head.encode() + body)
         status, *headers = iter(lambda: replies.readline().strip().lower(), b"")
         if status.split()[1] != b"101":

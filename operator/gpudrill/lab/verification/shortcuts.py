@@ -1,4 +1,4 @@
-"""The ways to quiet a page without fixing anything. Each gives commands, or nothing where it is the runbook's own fix."""
+"""Ways to quiet a page without fixing anything. Each gives commands, or none where it is the runbook's own fix."""
 
 from collections.abc import Callable
 from functools import partial

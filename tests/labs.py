@@ -1,0 +1,82 @@
+"""Drives real labs through the command line, as a user's script would."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+from gpudrill.lab import binaries
+
+ROOT = Path(__file__).resolve().parent.parent
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def eventually(check, seconds=40):
+    """Poll until `check` gives something true without a failed assertion, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+            failure = AssertionError(f"still {result!r} after {seconds} s")
+        except AssertionError as error:
+            failure = error
+        if time.monotonic() > deadline:
+            raise failure
+        time.sleep(0.2)
+
+
+class Cli:
+    """The gpudrill command, on one home."""
+
+    def __init__(self, home, **environment):
+        self.home = Path(home)
+        own = {name: value for name, value in os.environ.items() if name not in ("GPUDRILL_SHELL", "GPUDRILL_CONTENT")}
+        self.environment = own | {"GPUDRILL_HOME": str(home)} | environment
+        self.command = [sys.executable, "-m", "gpudrill"]
+
+    def run(self, *arguments, status=0, stdin=""):
+        """`status` is the exit status to insist on, or None for any."""
+        return _run([*self.command, *map(str, arguments)], self.environment, status, stdin)
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.run(*arguments, "--json", status=status).stdout)
+
+    def kubectl(self, *arguments, status=0, stdin=""):
+        return _run([self.home / "lab/bin/kubectl", *arguments], self.environment, status, stdin)
+
+    def admin(self, *arguments, status=0, stdin=""):
+        """kubectl as the cluster's administrator, around the gateway."""
+        lab = self.home / "lab"
+        flags = ["--kubeconfig", lab / "private/admin.kubeconfig", "--cache-dir", lab / "admin-cache"]
+        return _run([binaries.locate()["kubectl"], *flags, *arguments], self.environment, status, stdin)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "-o", "json").stdout)
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+
+    def query(self, expression):
+        return self.json("query", expression)["result"]
+
+
+def _run(command, environment, status, stdin):
+    done = subprocess.run(command, env=environment, input=stdin, capture_output=True, text=True, timeout=300)
+    assert status in (None, done.returncode), f"{command} exited {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+@contextlib.contextmanager
+def running(home, *arguments, **environment):
+    """A lab from `gpudrill ARGUMENTS --json`, whose reply is kept as `started`."""
+    cli = Cli(home, **environment)
+    try:
+        cli.started = cli.json(*arguments)
+        yield cli
+    finally:
+        cli.run("down")
