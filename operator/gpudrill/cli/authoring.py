@@ -1,5 +1,6 @@
 """Commands for those who write scenarios."""
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -63,11 +64,10 @@ def new(name: str, like: str | None, page: str | None, content: Path, as_json: b
             }
         )
         return
-    click.echo(f"Scenario  {made.scenario}\nRunbook   {made.runbook}")
-    output.say(
-        f"Edit them, then run `gpudrill scenario validate {content}` and `gpudrill scenario "
-        f"verify {made.scenario.stem} --content {content}`."
-    )
+    folder = shlex.quote(str(content))
+    click.echo(f"Scenario  {made.scenario}\nRunbook   {made.runbook}\nEdit them, then run:")
+    click.echo(f"  gpudrill scenario validate {folder}")
+    click.echo(f"  gpudrill scenario verify {made.scenario.stem} --content {folder}")
 
 
 @scenario.command()
@@ -76,34 +76,37 @@ def new(name: str, like: str | None, page: str | None, content: Path, as_json: b
 @json_option
 def validate(path: Path | None, content: Path | None, as_json: bool) -> None:
     """Check a folder of scenarios and runbooks, or one file, without a lab."""
-    from gpudrill.content import library
+    from gpudrill.content import folders, library
 
-    if path and path.is_file():
-        found = library.load(content or library.folder_of(path), path)
+    if path is None:
+        found = library.load(content)
+    elif path.is_dir():
+        found = library.load(folders.folder_of(path) or path)
     else:
-        found = library.load(path or content)
-    checked = sorted(found.own if path or content else found.scenarios)
+        found = library.load(content or (folders.folder_of(path) if path.exists() else None), path)
+    asked = path or content
+    checked = [
+        {"id": name, "page": item.page, "cause": item.cause}
+        for name, item in found.scenarios.items()
+        if asked is None or found.sources[name].resolve().is_relative_to(asked.resolve())
+    ]
     if as_json:
-        output.print_json(
-            {
-                "valid": True,
-                "scenarios": [
-                    {"id": name, "page": found.scenarios[name].page, "cause": found.scenarios[name].cause}
-                    for name in checked
-                ],
-            }
-        )
-    else:
-        output.say(f"No mistakes found{' in ' + ', '.join(checked) if checked else ''}.")
+        output.print_json({"valid": True, "scenarios": checked, "left_out": found.left_out})
+        return
+    output.say(f"No mistakes found in {', '.join(row['id'] for row in checked) or asked}.")
+    if found.left_out:
+        output.say(f"Left out, because your runbook lacks their cause: {', '.join(found.left_out)}.")
 
 
 @scenario.command()
-@click.argument("kind", type=click.Choice(["scenario", "cause"]), default="scenario")
+@click.argument(
+    "kind", type=click.Choice(["scenario", "layer", "cause", "common"], case_sensitive=False), default="scenario"
+)
 def schema(kind: str) -> None:
-    """Print the JSON Schema of a scenario file, or of a runbook's cause."""
-    from gpudrill.content import scaffold
+    """Print the JSON Schema of a scenario, a site's or page's layer, or a runbook's cause or common block."""
+    from gpudrill.content import schemas
 
-    output.print_json(scaffold.json_schema(kind))
+    click.echo(schemas.as_text(kind), nl=False)
 
 
 @scenario.command()

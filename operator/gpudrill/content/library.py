@@ -1,23 +1,22 @@
 """All the content of a lab: what ships with gpudrill, with a site's own files laid over it."""
 
 import functools
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpudrill.content import checks, manifests, variables
-from gpudrill.content.files import ContentError, Document, load_yaml
-from gpudrill.content.runbook import Runbook, is_runbook, read_runbook
-from gpudrill.content.scenario import SCENARIO_VERSION, Layer, Scenario
-from gpudrill.schema import objects
+from gpudrill.content import folders, manifests, runbook_checks, variables
+from gpudrill.content.document import Document
+from gpudrill.content.folders import Files
+from gpudrill.content.folders import content_in as content_in
+from gpudrill.content.places import Places
+from gpudrill.content.runbook import Runbook
+from gpudrill.content.scenario import Layer, Scenario
+from gpudrill.content.scenario_checks import LayerCheck
 from gpudrill.schema.errors import UsageError, choose, suggest
-from gpudrill.schema.model import Item, fold
+from gpudrill.schema.model import fold
 from gpudrill.schema.objects import Object
 from gpudrill.sim.parameters import PARAMETERS, SIMULATED
-
-SUFFIXES = (".yaml", ".yml", ".md")
-MOST_FILES = 2000
 
 
 @dataclass
@@ -28,6 +27,7 @@ class Library:
     workloads: dict[str, Object]
     sources: dict[str, Path]  # each scenario's file
     own: set[str]  # the scenarios that came from the site's files
+    left_out: list[str]  # the shipped scenarios whose cause the site's runbook lacks
 
     def scenario(self, name: str) -> tuple[str, Scenario]:
         found = choose("scenario", name, self.scenarios)
@@ -50,138 +50,67 @@ def backends(scenario: Scenario) -> list[str]:
     return [backend for backend in SIMULATED if all(backend in allowed for allowed in needed)]
 
 
-@dataclass
-class _Files:
-    """Content as read, before it is put together. Pages are keyed in lower case."""
-
-    sites: list[tuple[Document, Layer]] = field(default_factory=list)
-    pages: dict[str, tuple[Document, Layer]] = field(default_factory=dict)
-    scenarios: dict[str, tuple[Document, Scenario]] = field(default_factory=dict)
-    runbooks: dict[str, Runbook] = field(default_factory=dict)
-    workloads: dict[str, Document] = field(default_factory=dict)
-
-    def read(self, path: Path, *, strictly: bool = False) -> None:
-        if path.suffix.lower() == ".md":
-            if (
-                strictly
-                or is_runbook(path)
-                or (path.parent.name.lower() == "runbooks" and path.stem.lower() != "readme")
-            ):
-                runbook = read_runbook(path)
-                checks.check_runbook(runbook)
-                _add(self.runbooks, runbook.rules.page.lower(), runbook, path)
-            return
-        documents = load_yaml(path)
-        if documents and all(isinstance(found.data, dict) and "apiVersion" in found.data for found in documents):
-            for document in documents if path.stem != "kustomization" else ():
-                checks.check_manifest(document, tenant_namespaces())
-                _add(self.workloads, objects.name(document.data), document, path)
-            return
-        if len(documents) != 1:
-            raise ContentError(path, 1, f"a scenario is one YAML document, and this file has {len(documents)}.")
-        self._read_layer(documents[0], path.stem.strip().lower())
-
-    def _read_layer(self, document: Document, stem: str) -> None:
-        version = (
-            next((value for key, value in document.data.items() if fold(key) == "version"), None)
-            if isinstance(document.data, dict)
-            else None
-        )
-        if isinstance(version, int) and version > SCENARIO_VERSION:
-            document.fail(
-                ("version",),
-                f"format {version} is newer than this gpudrill, which reads {SCENARIO_VERSION}. Upgrade gpudrill.",
-            )
-        if stem == "_site":
-            self.sites.append((document, document.parse(Layer)))
-        elif stem == "_page":
-            layer = document.parse(Layer)
-            if not layer.page:
-                document.fail((), "the key 'page' is missing.")
-            _add(self.pages, fold(layer.page), (document, layer), document.path)
-        else:
-            _add(self.scenarios, stem, (document, document.parse(Scenario)), document.path)
-
-
-def _add(found: dict[str, Item], name: str, item: Item, path: Path) -> None:
-    if name in found:
-        raise ContentError(path, None, f"another file already defines {name!r}.")
-    found[name] = item
-
-
-@functools.cache
-def tenant_namespaces() -> tuple[str, ...]:
-    return tuple(objects.name(item) for item in manifests.read_folder("tenants") if item["kind"] == "Namespace")
-
-
-def _read(*places: Path) -> _Files:
-    files = _Files()
-    for place in places:
-        if not place.exists():
-            raise UsageError(f"{place} does not exist. Give a folder of scenarios and runbooks, or one such file.")
-        paths = [place] if not place.is_dir() else list(itertools.islice(content_in(place), MOST_FILES + 1))
-        if not paths or len(paths) > MOST_FILES:
-            amount = f"more than {MOST_FILES}" if paths else "no"
-            raise UsageError(
-                f"{place} holds {amount} .yaml or .md files. Give the folder of your scenarios and runbooks."
-            )
-        for path in sorted(paths):
-            files.read(path)
-    return files
-
-
-def content_in(folder: Path) -> Iterator[Path]:
-    for path in folder.rglob("*"):
-        hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in SUFFIXES and not hidden and path.is_file():
-            yield path
-
-
-def folder_of(file: Path) -> Path | None:
-    """The content folder that a file belongs to, if it is laid out as gpudrill's own is."""
-    return next(
-        (folder.parent for folder in file.absolute().parents[:2] if folder.name in ("fault_scenarios", "runbooks")),
-        None,
-    )
-
-
 def load(content: Path | None = None, file: Path | None = None) -> Library:
     """`file` is one more file to lay over the content."""
-    shipped = _read(*(manifests.DATA / name for name in ("fault_scenarios", "runbooks", "manifests/workloads")))
-    own = _Files() if content is None or content.resolve() == manifests.DATA else _read(content)
-    if file and not (content and content.resolve() in file.resolve().parents and content.resolve() != manifests.DATA):
-        own.read(file, strictly=True)
-    sites = shipped.sites + [site for site in own.sites if site[1] != shipped.sites[0][1]]
-    pages, alerts = shipped.pages | own.pages, {name.lower(): name for name in manifests.alert_names()}
+    own = Files() if content is None or content.resolve() == manifests.DATA else folders.read(content)
+    if file:
+        own |= folders.read(file)
+    files = _shipped() | own
+    alerts = {fold(name): name for name in manifests.alert_names()}
+    for page, (document, layer) in files.pages.items():
+        _require_alert(document, page, str(layer.page), alerts)
     runbooks = {}
-    for page, runbook in (shipped.runbooks | own.runbooks).items():
-        if page not in alerts:
-            raise ContentError(
-                runbook.path, 1, f"no alert rule is named {runbook.rules.page!r}. {suggest(page, alerts.values())}"
-            )
+    for page, runbook in files.runbooks.items():
+        _require_alert(runbook.front, page, runbook.rules.page, alerts)
         runbooks[alerts[page]] = replace(runbook, rules=runbook.rules.model_copy(update={"page": alerts[page]}))
-    workloads = {name: document.data for name, document in (shipped.workloads | own.workloads).items()}
-    daemons = [objects.key(item) for item in manifests.read_folder("gpu-operator") if item["kind"] == "DaemonSet"]
-    scenarios = {}
-    for name, (document, top) in sorted((shipped.scenarios | own.scenarios).items()):
+    site = Scenario(version=1, page="", cause="", title="").over(*(layer for _, layer in files.sites))
+    _check_layers(files.sites, Places("", site, files.workloads))
+    scenarios, left_out = {}, []
+    for name, (document, top) in sorted(files.scenarios.items()):
         page = alerts.get(fold(top.page), top.page)
         if page not in runbooks:
             document.fail(("page",), f"there is no runbook for the page {top.page!r}. {suggest(top.page, runbooks)}")
         causes = [cause.cause for cause in runbooks[page].rules.causes]
-        if top.cause not in causes:
-            if name not in own.scenarios and page.lower() in own.runbooks:
-                continue  # the site's runbook does not teach this cause
+        if top.cause in causes:
+            scenarios[name] = _assemble(name, files, runbooks[page])
+        elif name not in own.scenarios and fold(page) in own.runbooks:
+            left_out.append(name)
+        else:
             document.fail(
                 ("cause",), f"the runbook for {page} has no cause {top.cause!r}. {suggest(top.cause, causes)}"
             )
-        layers = [*sites, *([pages[page.lower()]] if page.lower() in pages else [])]
-        scenario = scenarios[name] = top.over(*(layer for _, layer in layers)).model_copy(update={"page": page})
-        if not scenario.paged_for:
-            document.fail((), "the key 'paged_for' is missing: say which role the alert names.")
-        check = checks.ScenarioCheck(name, scenario, workloads, daemons)
-        for source, layer in ((document, top), *layers):
-            check.layer(source, layer)
-        check.runbook(runbooks[page])
-    site = Scenario(version=1, page="", cause="", title="").over(*(layer for _, layer in sites))
-    sources = {name: document.path for name, (document, _) in (shipped.scenarios | own.scenarios).items()}
-    return Library(site, scenarios, runbooks, workloads, sources, set(own.scenarios))
+    teams = {team for scenario in (site, *scenarios.values()) for team in scenario.teams}
+    for runbook in runbooks.values():
+        runbook_checks.check_teams(runbook, runbook.sources, teams)
+    sources = {name: files.scenarios[name][0].path for name in scenarios}
+    return Library(site, scenarios, runbooks, files.workloads, sources, set(own.scenarios), left_out)
+
+
+@functools.cache
+def _shipped() -> Files:
+    return folders.read(*(manifests.DATA / name for name in ("fault_scenarios", "runbooks", "manifests/workloads")))
+
+
+def _require_alert(document: Document, page: str, given: str, alerts: dict[str, str]) -> None:
+    if page not in alerts:
+        document.fail(("page",), f"no alert rule is named {given!r}. {suggest(given, alerts.values())}")
+
+
+def _assemble(name: str, files: Files, runbook: Runbook) -> Scenario:
+    (document, top), page = files.scenarios[name], runbook.rules.page
+    below = [*files.sites, *([files.pages[fold(page)]] if fold(page) in files.pages else [])]
+    scenario = top.over(*(layer for _, layer in below)).model_copy(update={"page": page})
+    if not scenario.paged_for:
+        document.fail((), "the key 'paged_for' is missing: say which role the alert names.")
+    places = Places(name, scenario, files.workloads)
+    _check_layers([(document, top), *reversed(below)], places)
+    runbook_checks.check_against(runbook, places)
+    return scenario
+
+
+def _check_layers(layers: Sequence[tuple[Document, Layer]], places: Places) -> None:
+    checks = [LayerCheck(document, layer, places) for document, layer in layers]
+    for check in checks:
+        check.names()
+    for check in checks:
+        check.meaning()

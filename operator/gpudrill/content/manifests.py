@@ -1,10 +1,11 @@
 """Finds the shipped data folders, and reads and edits Kubernetes manifests."""
 
-import json
+import functools
+import re
 from pathlib import Path
 from typing import Any
 
-from gpudrill.content.files import load_one, load_yaml
+from gpudrill.content.parsing import load_one, load_yaml
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
@@ -12,6 +13,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the folders inside the package; a checkout has them at its top.
 DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
 ALERT_RULES = DATA / "manifests" / "monitoring" / "alerts.yaml"
+# These name other things, which a workload's name may happen to resemble.
+_FOREIGN = {"apiVersion", "namespace", "image", "claimName", "mountPath", "nodeSelector", "tolerations", "resources"}
 
 
 def read_folder(name: str) -> list[Object]:
@@ -21,15 +24,25 @@ def read_folder(name: str) -> list[Object]:
     return [document.data for resource in resources for document in load_yaml(folder / resource)]
 
 
-def alert_names() -> list[str]:
-    return [
+@functools.cache
+def alert_names() -> tuple[str, ...]:
+    return tuple(
         rule["alert"] for group in load_one(ALERT_RULES).data["groups"] for rule in group["rules"] if "alert" in rule
-    ]
+    )
 
 
 def renamed(item: Object, name: str) -> Object:
     """A copy in which the object's name is replaced wherever it stands: labels, selectors and paths."""
-    copy: Object = json.loads(json.dumps(item).replace(objects.name(item), json.dumps(name)[1:-1]))
+    old = re.compile(rf"(?<![A-Za-z0-9])(?<!--){re.escape(objects.name(item))}(?![A-Za-z0-9])")
+
+    def rename(data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value if key in _FOREIGN else rename(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return list(map(rename, data))
+        return old.sub(lambda _: name, data) if isinstance(data, str) else data
+
+    copy: Object = rename(item)
     return copy
 
 
@@ -42,7 +55,7 @@ def merge(base: Any, change: Any) -> Any:
         isinstance(base, list)
         and isinstance(change, list)
         and change
-        and all(isinstance(item, dict) and "name" in item for item in base + change)
+        and all(isinstance(item, dict) and isinstance(item.get("name"), str) for item in base + change)
     ):
         return list(merge({item["name"]: item for item in base}, {item["name"]: item for item in change}).values())
     return change

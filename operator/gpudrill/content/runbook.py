@@ -5,24 +5,26 @@ A block that opens with ```sh NAME holds commands that checks and routes refer t
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-from gpudrill.content.files import ContentError, Document, load_one, read_text
-from gpudrill.schema.model import Model, fold
+from gpudrill.content import markdown
+from gpudrill.content.document import Document
+from gpudrill.content.files import ContentError, read_text
+from gpudrill.content.markdown import Fence, Heading
+from gpudrill.content.parsing import load_one
+from gpudrill.content.scenario import Version
+from gpudrill.schema.model import Model
 from gpudrill.schema.rules import Block, Cause, Common, Rules
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*\n", re.DOTALL)
-_PART = re.compile(
-    r"^#{1,6}[ \t]+(?P<heading>[^\n]+)$"
-    r"|^[ \t]*```[ \t]*(?P<info>[^\n`]*)\n(?P<body>.*?)(?P<close>^[ \t]*```[ \t]*$|\Z)",
-    re.MULTILINE | re.DOTALL,
-)
+_FRONT_MATTER = re.compile(r"\s*---\n(.*?\n)(?:---|\.\.\.)\n", re.DOTALL)
+_GRADING = (["yaml", "grading"], ["yml", "grading"])
+_GRADING_KEY = re.compile(r"^(shows|outcomes|routes|forbidden|careless):", re.MULTILINE | re.IGNORECASE)
+_SHELLS = ("sh", "bash", "shell")
 
 
 class FrontMatter(Model):
-    version: Literal[1]
+    version: Version
     page: str
 
 
@@ -32,59 +34,75 @@ class Runbook:
     rules: Rules
     prose: str  # the Markdown without its front matter and grading blocks
     sources: dict[str, Document]  # where each cause's data is written; the page's own is under ""
+    front: Document
 
 
 def is_runbook(path: Path) -> bool:
     """Other Markdown, such as a README, may sit beside runbooks."""
     text = read_text(path)
-    return bool(
-        _FRONT_MATTER.match(text)
-        or re.search(r"^[ \t]*```[ \t]*ya?ml[ \t]+grading", text, re.MULTILINE | re.IGNORECASE)
-    )
+    if (front := _FRONT_MATTER.match(text)) and re.search(r"^ *page *:", front[1], re.MULTILINE | re.IGNORECASE):
+        return True
+    return any(isinstance(part, Fence) and part.info in _GRADING for part in markdown.parts(text.split("\n")))
 
 
 def read_runbook(path: Path) -> Runbook:
     text = read_text(path)
-    if not (front := _FRONT_MATTER.match(text)):
+    if not (found := _FRONT_MATTER.match(text)):
         raise ContentError(path, 1, "a runbook starts with `---`, `version: 1`, `page: NAME` and `---`, a line each.")
-    page = load_one(path, front[1], _line(text, front.start(1))).parse(FrontMatter).page.strip()
-    blocks: dict[str, Block] = {}
-    causes: list[Cause] = []
-    common, sources = Common(), dict[str, Document]()
-    heading, prose, shown_to = "", "", front.end()
-    parts = list(_PART.finditer(text, front.end()))
-    for part, following in zip(parts, [*(found.start() for found in parts[1:]), len(text)], strict=False):
-        if part["heading"]:
-            heading = re.sub(r"^\d+\. ", "", part["heading"].strip())
-            continue
-        line, info = _line(text, part.start()), part["info"].lower().split()
-        if not part["close"]:
-            raise ContentError(path, line, "this block is never closed with ```.")
-        if info in (["yaml", "grading"], ["yml", "grading"]):
-            prose, shown_to = prose + text[shown_to : part.start()], part.end()
-            document = load_one(path, part["body"], line + 1)
-            name = ""
-            if isinstance(document.data, dict) and {"cause", "shows", "outcomes"} & set(map(fold, document.data)):
-                cause = document.parse(Cause)
-                causes.append(cause.model_copy(update={"title": cause.title or heading}))
-                name = cause.cause
-            else:
-                common = document.parse(Common)
-            if name in sources:
-                what = f"the cause {name!r}" if name else "the page's common data"
-                raise ContentError(path, line, f"{what} is already given on line {sources[name].line_of(())}.")
-            sources[name] = document
-        elif len(info) == 2 and info[0] in ("sh", "bash"):
-            if info[1] in blocks:
-                raise ContentError(path, line, f"there is already a block named {info[1]!r}.")
-            blocks[info[1]] = Block(
-                title=heading, commands=part["body"].strip(), reading=text[part.end() : following].strip()
-            )
-    if not causes:
+    front = load_one(path, found[1], text.count("\n", 0, found.start(1)) + 1)
+    page = front.parse(FrontMatter).page.strip()
+    lines, start = text.split("\n"), text.count("\n", 0, found.end())
+    parts = list(markdown.parts(lines, start))
+    reader, heading, shown = _Reader(path), "", dict(enumerate(lines[start:], start))
+    for part, end in zip(parts, [*(later.start for later in parts[1:]), len(lines)], strict=False):
+        if isinstance(part, Heading):
+            heading = re.sub(r"^\d+[.)] +", "", part.text)
+        elif part.end is None:
+            raise ContentError(path, part.start + 1, "this block is never closed.")
+        elif part.info in _GRADING:
+            reader.grading(part, heading)
+            for index in range(part.start, part.end):
+                del shown[index]
+        else:
+            reader.other(part, heading, "\n".join(lines[part.end : end]).strip())
+    if not reader.causes:
         raise ContentError(path, 1, "this runbook has no cause. Add a ```yaml grading block for each.")
-    rules = Rules(page=page, causes=causes, blocks=blocks, **dict(common))
-    return Runbook(path, rules, (prose + text[shown_to:]).strip() + "\n", sources)
+    rules = Rules(page=page, causes=reader.causes, blocks=reader.blocks, **dict(reader.common))
+    return Runbook(path, rules, "\n".join(shown.values()).strip() + "\n", reader.sources, front)
 
 
-def _line(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1
+@dataclass
+class _Reader:
+    """Gathers what the fenced blocks hold."""
+
+    path: Path
+    blocks: dict[str, Block] = field(default_factory=dict)
+    causes: list[Cause] = field(default_factory=list)
+    common: Common = field(default_factory=Common)
+    sources: dict[str, Document] = field(default_factory=dict)
+
+    def grading(self, fence: Fence, heading: str) -> None:
+        document, name = load_one(self.path, fence.body, fence.start + 2), ""
+        if {"cause", "shows", "outcomes"} & document.top_keys():
+            cause = document.parse(Cause)
+            name = cause.cause
+            if not re.fullmatch(r"\w[\w.-]*", name):
+                document.fail(("cause",), f"{name!r} cannot be a cause's id. Use one word, as in power-supply.")
+            self.causes.append(cause.model_copy(update={"title": cause.title or heading}))
+        else:
+            self.common = document.parse(Common)
+        if name in self.sources:
+            what = f"the cause {name!r}" if name else "the page's common data"
+            document.fail(("cause",), f"{what} is already given on line {self.sources[name].line_of(('cause',))}.")
+        self.sources[name] = document
+
+    def other(self, fence: Fence, heading: str, reading: str) -> None:
+        line = fence.start + 1
+        if _GRADING_KEY.search(fence.body):
+            raise ContentError(self.path, line, "this block holds grading data. Open it with ```yaml grading.")
+        if len(fence.info) < 2 or fence.info[0] not in _SHELLS:
+            return
+        name = fence.info[1]
+        if name in self.blocks:
+            raise ContentError(self.path, line, f"there is already a block named {name!r}.")
+        self.blocks[name] = Block(title=heading, commands=fence.body.strip(), reading=reading)

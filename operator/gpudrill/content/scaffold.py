@@ -1,16 +1,12 @@
-"""A starting point for a new scenario, and JSON Schemas for editors."""
+"""A starting point for a new scenario."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from gpudrill.content import library
+from gpudrill.content import library, schemas
 from gpudrill.content.files import read_text
-from gpudrill.content.scenario import Scenario
 from gpudrill.schema.errors import UsageError
-from gpudrill.schema.rules import Cause
 
 SCHEMA_FILE = "scenario.schema.json"
 
@@ -19,11 +15,6 @@ SCHEMA_FILE = "scenario.schema.json"
 class Scaffold:
     scenario: Path
     runbook: Path
-
-
-def json_schema(kind: str) -> dict[str, Any]:
-    model = Scenario if kind == "scenario" else Cause
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
 
 
 def new_scenario(name: str, folder: Path, *, like: str | None, page: str | None) -> Scaffold:
@@ -35,6 +26,8 @@ def new_scenario(name: str, folder: Path, *, like: str | None, page: str | None)
     if name in content.scenarios:
         raise UsageError(f"There is already a scenario named {name}, in {content.sources[name]}. Choose another id.")
     model, scenario = content.scenario(like or _simplest(content, page))
+    if page and content.runbook(page).rules.page != scenario.page:
+        raise UsageError(f"{model} belongs to the page {scenario.page}. Give --like or --page, not both.")
     runbook = content.runbooks[scenario.page].path
     made = Scaffold(
         folder / "fault_scenarios" / scenario.page / f"{name}.yaml",
@@ -49,7 +42,7 @@ def new_scenario(name: str, folder: Path, *, like: str | None, page: str | None)
     files = {
         made.scenario: header + re.sub(r"\A(#.*\n)+", "", read_text(content.sources[model])),
         made.runbook: read_text(runbook),
-        folder / SCHEMA_FILE: json.dumps(json_schema("scenario"), indent=2) + "\n",
+        folder / SCHEMA_FILE: schemas.as_text("scenario"),
     }
     try:
         for path, text in files.items():

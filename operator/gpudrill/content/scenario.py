@@ -7,31 +7,50 @@ the scenario. What look-alike scenarios share lives in the page's layer, so noth
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from gpudrill.schema.model import Folded, Model, Name
 
 SCENARIO_VERSION = 1
 PAST_SECONDS = 75 * 60
 EARLIEST_STEP = 45 * 60  # which leaves a healthy half hour
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+OLDEST_CHANGE = 365 * 86400
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DECIMAL = r"[0-9]{1,15}(?:\.[0-9]{1,15})?"
+_SPAN = re.compile(rf"({_DECIMAL}) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *")
 
 
-def number(value: float | str) -> float:
-    """A number, or a duration such as `20m` in seconds."""
-    if not isinstance(value, str):
+def number(value: object) -> float:
+    """A number, or a duration such as `20m` or `1h30m` in seconds."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", value.strip().lower())):
-        raise ValueError(f"{value!r} is not a number, a duration such as 20m, or a $variable")
-    return float(found[1]) * _UNITS[found[2]]
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if re.fullmatch(f"-?{_DECIMAL}", text):
+        return float(text)
+    if not text or _SPAN.sub("", text):
+        raise ValueError(f"{value!r} is not a number or a duration such as 20m")
+    return sum(float(amount) * _UNITS[unit[0]] for amount, unit in _SPAN.findall(text))
 
 
-def _amount(value: float | str) -> float | str:
-    return value.strip().lower() if isinstance(value, str) and value.strip().startswith("$") else number(value)
+def _amount(value: object) -> float | str:
+    if isinstance(value, str) and value.strip().startswith("$"):
+        return "$" + value.strip().lower()[1:].removeprefix("{").removesuffix("}")
+    return number(value)
 
 
-Number = Annotated[float | str, AfterValidator(number)]
-Amount = Annotated[float | str, AfterValidator(_amount)]  # a number, a duration or a $variable
+def _version(value: object) -> int:
+    found = re.fullmatch(r"v?([0-9]{1,9}(?:\.[0-9]{1,9})?)", str(value).strip().lower())
+    given = float(found[1]) if found else 0
+    if given > SCENARIO_VERSION:
+        raise ValueError(f"format {given:g} is newer than this gpudrill, which reads {SCENARIO_VERSION}. Upgrade it")
+    if given != SCENARIO_VERSION:
+        raise ValueError(f"it should be {SCENARIO_VERSION}")
+    return SCENARIO_VERSION
+
+
+Number = Annotated[float | str, BeforeValidator(number)]
+Amount = Annotated[float | str, BeforeValidator(_amount)]  # a number, a duration or a $variable
+Version = Annotated[Literal[1], BeforeValidator(_version)]  # of scenarios and runbooks alike
 
 
 def _exactly_one(model: Model, keys: tuple[str, ...]) -> str:
@@ -89,7 +108,7 @@ class Role(Model):
 
 class Workload(Model):
     manifest: Name = Field(description="The name of an object in manifests/workloads.")
-    name: str | None = Field(default=None, description="Another name for it, which may hold variables.")
+    name: Name | None = Field(default=None, description="Another name for it, which may hold variables.")
     edit: dict[str, Any] = Field(
         default={}, description="Merged into the object; lists merge by `name`, and null removes."
     )
@@ -147,7 +166,7 @@ class Answer(Model):
 
 
 class Layer(Model):
-    version: Literal[1]
+    version: Version
     page: str | None = Field(default=None, description="The alert that pages the learner.")
     paged_for: Name | None = Field(default=None, description="The role of the workload or node that the alert names.")
     teams: dict[Name, str] = {}
@@ -157,6 +176,12 @@ class Layer(Model):
     steps: list[Step] = []
     changes: list[Change] = []
     answers: list[Answer] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_sections(cls, data: Any) -> Any:
+        """A section whose entries are all commented out is as good as absent."""
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
 class Scenario(Layer):
@@ -174,8 +199,10 @@ class Scenario(Layer):
         for key in ("teams", "vars", "roles"):
             merged[key] = {name: value for layer in stack for name, value in getattr(layer, key).items()}
         for key in ("steps", "changes", "answers"):
-            merged[key] = [item for layer in stack for item in getattr(layer, key)]
+            merged[key] = []
+            for layer in stack:  # a site's layer may be an edited copy of the shipped one
+                merged[key] += [item for item in getattr(layer, key) if item not in merged[key]]
         merged["workloads"] = list(
-            {(item.manifest, item.name): item for layer in stack for item in layer.workloads}.values()
+            {item.name or item.manifest: item for layer in stack for item in layer.workloads}.values()
         )
         return self.model_copy(update=merged)

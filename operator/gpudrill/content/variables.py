@@ -22,11 +22,20 @@ def draw(variables: Mapping[str, Variable], seed: int) -> dict[str, int | float 
         rng = chance(seed, f"variable {name}")
         if variable.between:
             low, high = map(float, variable.between)
-            whole = low.is_integer() and high.is_integer()
-            values[name] = rng.randint(int(low), int(high)) if whole else round(rng.uniform(low, high), 2)
+            if low.is_integer() and high.is_integer():
+                values[name] = rng.randint(int(low), int(high))
+            else:
+                values[name] = min(max(round(rng.uniform(low, high), 2), low), high)
         else:
             values[name] = rng.choice(variable.one_of or [])
     return values
+
+
+def extremes(variable: Variable) -> list[int | float | str]:
+    """Every choice, or both bounds."""
+    bounds = [float(bound) for bound in variable.between or ()]
+    whole = all(bound.is_integer() for bound in bounds)
+    return variable.one_of or [int(bound) if whole else bound for bound in bounds]
 
 
 def references(text: str) -> Iterator[str]:

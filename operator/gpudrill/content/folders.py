@@ -1,0 +1,119 @@
+"""Finds content files and reads each by itself. `library` puts them together."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpudrill.content import runbook_checks, workloads
+from gpudrill.content.document import Document, Location
+from gpudrill.content.files import ContentError
+from gpudrill.content.parsing import load_yaml
+from gpudrill.content.runbook import Runbook, is_runbook, read_runbook
+from gpudrill.content.scenario import Layer, Scenario
+from gpudrill.schema import objects
+from gpudrill.schema.errors import UsageError
+from gpudrill.schema.model import fold
+from gpudrill.schema.objects import Object
+
+MARKDOWN = (".md", ".markdown")
+SUFFIXES = (".yaml", ".yml", *MARKDOWN)
+MOST_FILES = 2000
+_SKIPPED = (".", "~$", "__MACOSX")
+
+
+@dataclass
+class Files:
+    """Content as read. Names are in lower case."""
+
+    sites: list[tuple[Document, Layer]] = field(default_factory=list)
+    pages: dict[str, tuple[Document, Layer]] = field(default_factory=dict)
+    scenarios: dict[str, tuple[Document, Scenario]] = field(default_factory=dict)
+    runbooks: dict[str, Runbook] = field(default_factory=dict)
+    workloads: dict[str, Object] = field(default_factory=dict)
+    _defined: dict[tuple[str, str], Path] = field(default_factory=dict)
+
+    def __or__(self, upper: "Files") -> "Files":
+        return Files(
+            self.sites + upper.sites,
+            self.pages | upper.pages,
+            self.scenarios | upper.scenarios,
+            self.runbooks | upper.runbooks,
+            self.workloads | upper.workloads,
+        )
+
+    def read(self, path: Path, *, named: bool) -> None:
+        """Markdown that is not a runbook is passed over, unless the user `named` that very file."""
+        stem = fold(path.stem)
+        if path.suffix.lower() in MARKDOWN:
+            if named or is_runbook(path) or (path.parent.name.lower() == "runbooks" and stem != "readme"):
+                runbook = read_runbook(path)
+                runbook_checks.check(runbook)
+                self.runbooks[self._claim("runbook", runbook.rules.page, runbook.front, ("page",))] = runbook
+        elif stem != "kustomization":
+            self._read_yaml(path, stem)
+
+    def _read_yaml(self, path: Path, stem: str) -> None:
+        documents = load_yaml(path)
+        if not documents:
+            raise ContentError(path, 1, "this file is empty.")
+        if all({"apiversion", "spec"} & keys and "page" not in keys for keys in map(Document.top_keys, documents)):
+            for document in documents:
+                item = workloads.read(document)
+                self.workloads[self._claim("workload", objects.name(item), document, ("metadata", "name"))] = item
+            return
+        document = documents[0]
+        if len(documents) > 1:
+            documents[1].fail((), "a second YAML document starts here. Give each scenario a file of its own.")
+        if stem == "_site":
+            self.sites.append((document, document.parse(Layer)))
+        elif stem == "_page":
+            layer = document.parse(Layer)
+            if not layer.page:
+                document.fail((), "the key 'page' is missing.")
+            self.pages[self._claim("page", layer.page, document, ("page",))] = document, layer
+        else:
+            self.scenarios[self._claim("scenario", stem, document, ())] = document, document.parse(Scenario)
+
+    def _claim(self, kind: str, given: str, document: Document, location: Location) -> str:
+        name: str = fold(given)
+        if other := self._defined.get((kind, name)):
+            document.fail(location, f"the {kind} {given!r} is already defined in {other}.")
+        self._defined[kind, name] = document.path
+        return name
+
+
+def read(*places: Path) -> Files:
+    """Each place is a folder or one file."""
+    files = Files()
+    for place in places:
+        if not place.exists():
+            raise UsageError(f"{place} does not exist. Give a folder of scenarios and runbooks, or one such file.")
+        paths = list(itertools.islice(content_in(place), MOST_FILES + 1)) if place.is_dir() else [place]
+        if not paths or len(paths) > MOST_FILES:
+            amount = f"more than {MOST_FILES}" if paths else "no"
+            raise UsageError(
+                f"{place} holds {amount} .yaml or .md files. Give the folder of your scenarios and runbooks."
+            )
+        for path in sorted(paths):
+            files.read(path, named=path == place)
+    return files
+
+
+def content_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(_SKIPPED)]
+        for name in names:
+            path = Path(parent, name)
+            if path.suffix.lower() in SUFFIXES and not name.startswith(_SKIPPED) and path.is_file():
+                yield path
+
+
+def folder_of(path: Path) -> Path | None:
+    """The content folder that a file or a subfolder belongs to, if it is laid out as gpudrill's own is."""
+    whole = Path(os.path.abspath(path))
+    for folder in (whole, *whole.parents[:2]):
+        if folder.name.lower() in ("fault_scenarios", "runbooks") and folder.is_dir():
+            return folder.parent if path.is_absolute() else Path(os.path.relpath(folder.parent))
+    return None

@@ -1,0 +1,67 @@
+"""Finds the mistakes in a runbook's grading data that its shape alone does not show."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from gpudrill.content.document import Document, Location, walk
+from gpudrill.content.places import Places
+from gpudrill.content.runbook import Runbook
+from gpudrill.schema.effects import EFFECT_FIELDS
+from gpudrill.schema.facts import FIELDS, STATE_FIELDS
+from gpudrill.schema.rules import NOBODY, Common
+
+_KINDS = {"may_stop": ("workload",), "node": ("node",), "subject": (), "target": (), "at": ()}
+_FREE_TEXT = ("change", "consent", "taint")
+_NUMBER_AS_TEXT = re.compile(r"[0-9.]+ ?[A-Za-z%/]{0,4}")
+
+
+def _strings(runbook: Runbook, causes: Collection[str]) -> Iterator[tuple[Document, Location, list[str], str]]:
+    """Each string of these causes and of the page's own rules, with its place and the keys on the way to it."""
+    rules = runbook.rules
+    for name, document in runbook.sources.items():
+        if not name or name in causes:
+            own = set(Common.model_fields) - {"checks"}
+            for location, text in walk(rules.of(name).model_dump() if name else rules.model_dump(include=own)):
+                yield document, location, [part for part in location if isinstance(part, str)], text
+
+
+def check(runbook: Runbook) -> None:
+    """What can be checked without a scenario: the names of blocks, rivals and fields."""
+    rules = runbook.rules
+    for block, fields in rules.checks.items():
+        runbook.sources[""].require(("checks", block), "command block", block, rules.blocks)
+        for index, field in enumerate(fields):
+            runbook.sources[""].require(("checks", block, index), "field", field, FIELDS)
+    for cause in rules.causes:
+        others = {other.cause for other in rules.causes} - {cause.cause}
+        for index, rival in enumerate(cause.rules_out):
+            runbook.sources[cause.cause].require(("rules_out", index, "cause"), "other cause", rival.cause, others)
+    known: Mapping[str, str] = FIELDS
+    latest = ""  # a predicate's field comes before its comparisons
+    for document, location, keys, text in _strings(runbook, runbook.sources):
+        if keys[0] == "routes" and keys[-1] != "outcome":
+            document.require(location, "command block", text, rules.blocks)
+        elif keys[-1] == "field":
+            of_effect = keys[-2] in ("fix", "forbidden", "careless")
+            known, latest = EFFECT_FIELDS if of_effect else STATE_FIELDS if "when" in keys else FIELDS, text
+            document.require(location, "field", text, known)
+        elif keys[-1] == "equals" and known[latest].startswith("whether"):
+            document.fail(location, f"{latest} is true or false, without quotes, and never {text!r}.")
+        elif keys[-1] == "equals" and latest not in _FREE_TEXT and _NUMBER_AS_TEXT.fullmatch(text.strip()):
+            document.fail(location, f"{text!r} is text. Write a number without quotes or a unit.")
+
+
+def check_teams(runbook: Runbook, causes: Collection[str], teams: Collection[str]) -> None:
+    for document, location, keys, text in _strings(runbook, causes):
+        if keys[-1] == "escalate" and not text.startswith("$"):
+            document.require(location, "team", text, {*teams, NOBODY})
+
+
+def check_against(runbook: Runbook, places: Places) -> None:
+    """That the roles, places and teams by which a scenario is graded exist in it."""
+    check_teams(runbook, [places.scenario.cause], places.scenario.teams)
+    for document, location, keys, text in _strings(runbook, [places.scenario.cause]):
+        if keys[-1] in _KINDS:
+            places.kind(document, location, text, _KINDS[keys[-1]])
+        elif keys[-1] in ("escalate", "equals") and text.startswith("$"):
+            places.kind(document, location, text.lower(), ("workload",) if keys[-1] == "escalate" else ())

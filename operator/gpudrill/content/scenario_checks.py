@@ -1,0 +1,147 @@
+"""Finds the mistakes in a scenario's layers that their shape alone does not show."""
+
+import re
+from dataclasses import dataclass
+
+from gpudrill.content import variables, workloads
+from gpudrill.content.document import Document, Location, walk
+from gpudrill.content.places import Places
+from gpudrill.content.scenario import EARLIEST_STEP, OLDEST_CHANGE, Layer, Patch, Role, Setting, Workload, number
+from gpudrill.content.shapes import Misshapen
+from gpudrill.schema import objects
+from gpudrill.sim.fleet import VOLUMES
+from gpudrill.sim.parameters import PARAMETERS
+
+_ROLE_SOURCES = {
+    "gpu_of": ("workload", "node"),
+    "node_of": ("workload", "gpu", "port"),
+    "port_of": ("node",),
+    "rack_of": ("node",),
+}
+# A role becomes a shell variable, and these would break the runbook's commands.
+_SHELL_OWN = ("path", "home", "env", "ifs", "pwd", "uid", "shell", "kubeconfig")
+
+
+@dataclass(frozen=True)
+class LayerCheck:
+    """Checks one layer against the whole scenario that it is part of."""
+
+    document: Document
+    layer: Layer
+    places: Places
+
+    def names(self) -> None:
+        """That all it names exists. The other checks rely on this having passed for every layer."""
+        document, places, scenario = self.document, self.places, self.places.scenario
+        for key in ("vars", "roles"):
+            for name in getattr(self.layer, key):
+                if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
+                    document.fail((key, name), f"{name!r} cannot follow a $. Use letters, digits and underscores.")
+                if name in scenario.vars and name in scenario.roles:
+                    document.fail((key, name), f"{name!r} is both a role and a variable.")
+        for location, text in walk(self.layer.model_dump(exclude={"title", "basis", "teams"})):
+            for reference in variables.references(text):
+                if location[0] == "vars":
+                    document.fail(location, "a variable cannot hold another variable or a role.")
+                places.require(document, location, "variable or role", reference, {*scenario.vars, *scenario.roles})
+            if location[-1] == "manifest" and not {"edit", "merge"} & set(location):
+                document.require(location, "workload manifest", text, places.manifests)
+            elif location[0] in ("changes", "answers") and location[-1] == "team":
+                document.require(location, "team", text, scenario.teams)
+
+    def meaning(self) -> None:
+        document, layer, places = self.document, self.layer, self.places
+        for index, resident in enumerate(layer.workloads):
+            self._workload(("workloads", index), resident)
+            if resident.fills_pool and places.manifests[resident.manifest]["kind"] != "Job":
+                document.fail(("workloads", index, "fills_pool"), "only a Job can fill the pool.")
+        for name, role in layer.roles.items():
+            self._role(name, role)
+        if layer.paged_for:
+            places.kind(document, ("paged_for",), layer.paged_for, ("workload", "node"))
+        for key in ("changes", "answers"):
+            for index, entry in enumerate(getattr(layer, key)):
+                if entry.about is not None:
+                    places.kind(document, (key, index, "about"), entry.about)
+        for index, change in enumerate(layer.changes):
+            problem = f"a change is from 0 to {OLDEST_CHANGE // 86400}d before the page."
+            self._within(("changes", index, "ago"), change.ago, (0, OLDEST_CHANGE), problem)
+        for index, step in enumerate(layer.steps):
+            problem = f"a step is from 0 to {EARLIEST_STEP // 60}m before the page."
+            self._within(("steps", index, "ago"), step.ago, (0, EARLIEST_STEP), problem)
+            if step.set:
+                self._setting(("steps", index, "set"), step.set)
+            elif step.patch:
+                self._patch(("steps", index, "patch"), step.patch)
+            elif step.run:
+                self._workload(("steps", index, "run"), step.run)
+
+    def _role(self, name: str, role: Role) -> None:
+        document, places, location = self.document, self.places, ("roles", name, role.how)
+        if name in _SHELL_OWN:
+            document.fail(location[:2], f"the role {name!r} would replace the shell's ${name.upper()}. Rename it.")
+        if role.how == "workload":
+            for workload in places.named_by(f"${name}"):
+                places.require(document, location, "workload", workload, places.workloads)
+        elif role.how == "volume":
+            document.require(location, "volume", role.source, VOLUMES)
+        elif role.how in _ROLE_SOURCES:
+            places.kind(document, location, role.source, _ROLE_SOURCES[role.how])
+        roles, reached = places.scenario.roles, {name}
+        for _ in roles:
+            reached = {found for one in reached for found in variables.references(roles[one].source) if found in roles}
+            if name in reached:
+                document.fail(location, f"the role {name!r} is defined in a circle.")
+
+    def _within(self, location: Location, amount: float | str, limits: tuple[float, float], problem: str) -> None:
+        known, values = self.places.scenario.vars, [amount]
+        if isinstance(amount, str):
+            self.places.require(self.document, location, "variable", amount, [f"${name}" for name in known])
+            values = variables.extremes(known[amount[1:]])
+        try:
+            fits = all(limits[0] <= number(value) <= limits[1] for value in values)
+        except ValueError as error:
+            self.document.fail(location, f"{amount} must be a number here, and {error}.")
+        if not fits:
+            self.document.fail(location, problem)
+
+    def _setting(self, location: Location, setting: Setting) -> None:
+        name = setting.parameter
+        self.document.require((*location, "parameter"), "parameter", name, PARAMETERS)
+        target, limits = PARAMETERS[name].target, PARAMETERS[name].limits
+        holders = [target] if target == "volume" else list(dict.fromkeys([target, "node", "rack"]))
+        self.places.kind(self.document, (*location, "target"), setting.target, holders)
+        if (setting.value is None) != (limits is None):
+            self.document.fail((*location, "value"), f"{name} {'needs a' if limits else 'takes no'} value.")
+        if limits and setting.value is not None:
+            self._within((*location, "value"), setting.value, limits, f"{name} is from {limits[0]:g} to {limits[1]:g}.")
+
+    def _patch(self, location: Location, patch: Patch) -> None:
+        document, places, at = self.document, self.places, (*location, "name")
+        if patch.kind == "node":
+            places.kind(document, at, patch.name, ("node",))
+        else:
+            if patch.name.startswith("$"):
+                places.kind(document, at, patch.name, ("workload",))
+            known = [key for key, kind in places.objects.items() if kind.lower() == patch.kind]
+            for name in places.named_by(patch.name):
+                places.require(document, at, patch.kind, name, known)
+        for values in places.samples(patch.merge):
+            try:
+                change = workloads.change(variables.fill(patch.merge, values))
+            except Misshapen as error:
+                document.fail((*location, "merge", *error.location), str(error))
+            if patch.kind == "job" and "template" in (change.get("spec") or {}):
+                document.fail((*location, "merge"), "Kubernetes cannot change a Job's template. Use `run` with `edit`.")
+
+    def _workload(self, location: Location, entry: Workload) -> None:
+        document, item = self.document, self.places.manifests[entry.manifest]
+        for values in self.places.samples([entry.name, entry.edit]):
+            if entry.name and (problem := workloads.name_problem(str(variables.fill(entry.name, values)).lower())):
+                document.fail((*location, "name"), problem)
+            try:
+                made = workloads.edited(item, variables.fill(entry.edit, values))
+            except Misshapen as error:
+                document.fail((*location, "edit", *error.location), str(error))
+            if objects.key(made) != objects.key(item) or any(made[key] != item[key] for key in ("kind", "apiVersion")):
+                document.fail((*location, "edit"), "an edit cannot change the kind, namespace or name. Use `name`.")

@@ -1,0 +1,36 @@
+version: 1
+page: TrainingSlow
+cause: hot-air
+title: Warm air at the café's end of the hall
+vars:
+  degrees: {between: [50, 58]}
+  run: {one_of: [7, 8]}
+workloads:
+  - {manifest: probe, name: probe-$run, placement: pack}
+roles:
+  watcher: {workload: serving/probe-$run}
+  port: {port_of: $node}
+steps:
+  - ago: 20m
+    note: >-
+      The air at $node
+      reached $degrees C.
+    set:
+      parameter: node.inlet_temperature
+      target: $node
+      value: $degrees
+  - ago: 10m
+    note: Serving scaled up.
+    patch:
+      kind: deployment
+      name: serving/chat-api
+      merge: {spec: {replicas: 3}}
+  - ago: 5m
+    note: Vision submitted a job.
+    run:
+      manifest: vit-pretrain
+      edit: {spec: {template: {spec: {containers: [{name: trainer, env: [{name: RUN, value: $run}]}]}}}}
+changes:
+  - {ago: 2h, team: facilities, text: Serviced a chiller., about: $rack, tag: chiller}
+answers:
+  - {team: serving, text: Go ahead., about: $watcher, consent: move}
