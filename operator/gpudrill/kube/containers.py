@@ -1,20 +1,31 @@
 """Turns a container in a pod spec into the `ContainerSpec` that a program sees, resolving what it refers to."""
 
-import base64
 import contextlib
+import math
 import re
 from collections.abc import Mapping
 
 from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.references import Missing, data_of, field_of
+from gpudrill.kube.volumes import LARGEST_QUANTITY, mounts_of
 from gpudrill.programs import images
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
-from gpudrill.schema.report import ContainerSpec, Mount
-from gpudrill.sim.fleet import VOLUMES
+from gpudrill.schema.report import ContainerSpec
+from gpudrill.sim import host as hardware
+
+LONGEST_WORD = 128 << 10  # what Linux allows one argument or variable
+_WHOLE_NODE = {"cpu": hardware.CPUS, "memory": hardware.MEMORY_BYTES, "ephemeral-storage": hardware.DISK_BYTES}
 
 
-class Missing(Exception):
-    """The spec refers to something that does not exist. The message is the kubelet's."""
+def amount(resources: Object, section: str, resource: str) -> float:
+    """A request or a limit, or zero. The API server lets through numbers that no float can hold."""
+    return min(objects.quantity(resources.get(section, {}).get(resource, 0)), LARGEST_QUANTITY)
+
+
+def limit_of(pod: Object, resources: Object, resource: str) -> float | None:
+    """A container's own limit, or else its pod's."""
+    return amount(resources, "limits", resource) or amount(pod["spec"].get("resources", {}), "limits", resource) or None
 
 
 def container_spec(
@@ -22,7 +33,7 @@ def container_spec(
 ) -> ContainerSpec:
     metadata = pod["metadata"]
     env = _environment(cluster, pod, container)
-    volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", [])}
+    resources = container.get("resources", {})
     return ContainerSpec(
         id=container_id,
         namespace=metadata["namespace"],
@@ -37,16 +48,10 @@ def container_spec(
         command=tuple(_expand(word, env) for word in container.get("command", [])),
         args=tuple(_expand(word, env) for word in container.get("args", [])),
         env=env,
-        cpu_limit=objects.amount(container, "limits", "cpu") or None,
-        memory_limit=objects.amount(container, "limits", "memory") or None,
+        cpu_limit=limit_of(pod, resources, "cpu"),
+        memory_limit=limit_of(pod, resources, "memory"),
         gpus=gpus,
-        mounts=tuple(
-            mount_of(
-                cluster, metadata["namespace"], volumes[entry["name"]], entry["mountPath"], entry.get("subPath", "")
-            )
-            for entry in container.get("volumeMounts", [])
-            if entry["name"] in volumes
-        ),
+        mounts=mounts_of(cluster, pod, container),
         stdin=container.get("stdin", False),
         host_pid=pod["spec"].get("hostPID", False),
     )
@@ -62,78 +67,47 @@ def work_key(cluster: Cluster, item: Object) -> str | None:
     return None
 
 
-def mount_of(cluster: Cluster, namespace: str, volume: Object, path: str, sub_path: str = "") -> Mount:
-    if claimed := volume.get("persistentVolumeClaim"):
-        claim = cluster.claims.get(f"{namespace}/{claimed['claimName']}")
-        backing = cluster.volumes.get(claim["spec"].get("volumeName", "")) if claim else None
-        if backing is None:
-            raise Missing(f'persistentvolumeclaim "{claimed["claimName"]}" is not bound')
-        volume = backing["spec"]
-    if "nfs" in volume:
-        export = volume["nfs"]["path"]
-        if export.strip("/") not in VOLUMES:
-            raise Missing(
-                f"mount.nfs: mounting {volume['nfs']['server']}:{export} failed, "
-                "reason given by server: No such file or directory"
-            )
-        return Mount(path, "nfs", export.strip("/"))
-    if "hostPath" in volume:
-        return Mount(path, "host", volume["hostPath"]["path"])
-    for kind, field in (("configMap", "name"), ("secret", "secretName")):
-        if source := volume.get(kind):
-            data = _data(cluster, kind, namespace, source.get(field, ""), source.get("optional", False))
-            if items := source.get("items"):
-                data = {item["path"]: data[item["key"]] for item in items if item["key"] in data}
-            if sub_path in data:
-                folder, _, name = path.rpartition("/")
-                return Mount(folder or "/", "files", files={name: data[sub_path]})
-            return Mount(path, "files", files=data)
-    if (empty := volume.get("emptyDir")) is not None:
-        limit = objects.quantity(empty["sizeLimit"]) if "sizeLimit" in empty else None
-        return Mount(path, "memory" if empty.get("medium") == "Memory" else "disk", size_limit=limit)
-    return Mount(path, "files")
-
-
-def _data(cluster: Cluster, kind: str, namespace: str, name: str, optional: bool) -> dict[str, str]:
-    found = (cluster.secrets if kind == "secret" else cluster.config_maps).get(f"{namespace}/{name}")
-    if found is None and not optional:
-        raise Missing(f'{kind.lower()} "{name}" not found')
-    data: dict[str, str] = (found or {}).get("data") or {}
-    if kind == "secret":
-        return {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
-    return data
-
-
 def _environment(cluster: Cluster, pod: Object, container: Object) -> dict[str, str]:
     namespace = pod["metadata"]["namespace"]
     env: dict[str, str] = {}
     for source in container.get("envFrom", []):
         for kind in ("configMap", "secret"):
             if reference := source.get(f"{kind}Ref"):
-                data = _data(cluster, kind, namespace, reference.get("name", ""), reference.get("optional", False))
+                data = data_of(cluster, kind, namespace, reference)
                 env |= {source.get("prefix", "") + key: value for key, value in data.items()}
     for entry in container.get("env", []):
         source = entry.get("valueFrom") or {}
         value: str | None = _expand(entry.get("value", ""), env)
         if "fieldRef" in source:
-            value = _field(pod, source["fieldRef"]["fieldPath"])
+            value = field_of(pod, source["fieldRef"]["fieldPath"])
+        if "resourceFieldRef" in source:
+            value = _resource(container, source["resourceFieldRef"])
         for kind, title in (("configMap", "ConfigMap"), ("secret", "Secret")):
             if reference := source.get(f"{kind}KeyRef"):
-                name, optional = reference.get("name", ""), reference.get("optional", False)
-                value = _data(cluster, kind, namespace, name, optional).get(reference["key"])
-                if value is None and not optional:
-                    raise Missing(f"couldn't find key {reference['key']} in {title} {namespace}/{name}")
+                value = data_of(cluster, kind, namespace, reference).get(reference["key"])
+                if value is None and not reference.get("optional"):
+                    raise Missing(f"couldn't find key {reference['key']} in {title} {namespace}/{reference['name']}")
         if value is not None:
             env[entry["name"]] = value
     return env
 
 
-def _field(pod: Object, path: str) -> str:
-    if found := re.fullmatch(r"metadata\.(labels|annotations)\['(.+)'\]", path):
-        return str(pod["metadata"].get(found[1], {}).get(found[2], ""))
-    section, _, name = path.partition(".")
-    return str(pod.get(section, {}).get(name, ""))
+def _resource(container: Object, reference: Object) -> str:
+    section, _, name = reference["resource"].partition(".")
+    found = amount(container.get("resources", {}), section, name)
+    if section == "limits":
+        found = found or _WHOLE_NODE.get(name, 0)
+    return str(math.ceil(round(found / (objects.quantity(reference.get("divisor", 1)) or 1), 6)))
 
 
 def _expand(text: str, env: Mapping[str, str]) -> str:
-    return re.sub(r"\$\$|\$\((\w+)\)", lambda found: env.get(found[1], found[0]) if found[1] else "$", text)
+    """Replace `$(NAME)`. Variables that each repeat the one before would grow without bound, so this is cut short."""
+    room = LONGEST_WORD
+
+    def value(found: re.Match[str]) -> str:
+        nonlocal room
+        piece = (env.get(found[1], found[0]) if found[1] else "$")[:room]
+        room -= len(piece)
+        return piece
+
+    return re.sub(r"\$\$|\$\(([\w.-]+)\)", value, text)

@@ -1,7 +1,9 @@
-"""Runs containers' own commands, and their exec probes, in the node shell."""
+"""Runs containers' own commands, and their exec probes and hooks, in the node shell."""
 
 import asyncio
+import logging
 import shlex
+from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 
@@ -11,7 +13,14 @@ from gpudrill.nodeshell.shells import Shells
 from gpudrill.programs.commands import Script
 from gpudrill.sim.process import Process
 
+log = logging.getLogger(__name__)
+
+# Each takes one of the lab's shells, and the learner must always find one free.
+SCRIPTS_AT_ONCE = 16
+PROBES_AT_ONCE = 4
+PATIENCE_SECONDS = 20
 LONGEST_LINE = 16384  # a container runtime splits lines here too
+LONGEST_VERDICT = 10240
 SHELL_START_ALLOWANCE = 2.0
 
 
@@ -68,6 +77,8 @@ class Commands:
         self._record = record
         self._scripts: dict[Process, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._script_turns = asyncio.Semaphore(SCRIPTS_AT_ONCE)
+        self._probe_turns = asyncio.Semaphore(PROBES_AT_ONCE)
 
     def follow(self, running: Sequence[Process]) -> None:
         """Start the scripts of containers that are new, and stop those of containers that have ended."""
@@ -75,7 +86,7 @@ class Commands:
             self._scripts.pop(process).cancel()
         for process in running:
             if isinstance(process.program, Script) and process not in self._scripts:
-                self._scripts[process] = self._spawn(self._run_script(process, process.program.argv))
+                self._scripts[process] = self._spawn(self._run_script(process, process.program))
 
     def probe(self, process: Process, argv: Sequence[str], timeout: float, verdict: Verdict) -> None:
         self._spawn(self._run_probe(process, argv, timeout, verdict))
@@ -86,23 +97,41 @@ class Commands:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _run_script(self, process: Process, argv: Sequence[str]) -> None:
+    async def _run_script(self, process: Process, script: Script) -> None:
         place, sink, record = place_of(process), _LineSink(process.log), recorder_for(process, self._record)
 
         def record_if_the_learner_acted(entry: CommandRecord) -> None:
             if place.container is None:
                 record(entry)
 
-        status = await self._shells.run(place, argv, sink, record_if_the_learner_acted)
+        note = f"gpudrill: the lab runs {SCRIPTS_AT_ONCE} scripts at once; this one waits for another to end"
+        waiting = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, process.log, note)
+        try:
+            async with self._script_turns:
+                waiting.cancel()
+                status = await self._shells.run(place, script.argv, sink, record_if_the_learner_acted)
+        except Exception as error:  # anyone can write a pod, and none may be left hanging
+            log.exception("the script of %s broke the shell", process.spec.pod)
+            process.log(f"gpudrill: the lab's shell cannot run this command: {error!r}")
+            status = 1
+        finally:
+            waiting.cancel()
         sink.flush()
-        process.end(status)
+        script.finish(status)
 
     async def _run_probe(self, process: Process, argv: Sequence[str], timeout: float, verdict: Verdict) -> None:
-        output: list[str] = []
+        """The verdict is dropped if the container ends first."""
+        output: deque[str] = deque(maxlen=10)
+        sink = _LineSink(output.append)
         try:
-            async with asyncio.timeout(timeout + SHELL_START_ALLOWANCE):
-                status = await self._shells.run(place_of(process), argv, _LineSink(output.append))
+            async with self._probe_turns, asyncio.timeout(timeout + SHELL_START_ALLOWANCE):
+                status = await self._shells.run(place_of(process), argv, sink)
+            sink.flush()
+            failure = "\n".join(output)[:LONGEST_VERDICT] if status else None
         except TimeoutError:
-            verdict(f'command timed out: "{shlex.join(argv)}" timed out after {timeout:g}s')
-        else:
-            verdict("\n".join(output[:10]) if status else None)
+            failure = f'command timed out: "{shlex.join(argv)}" timed out after {timeout:g}s'
+        except Exception as error:
+            log.exception("a probe of %s broke the shell", process.spec.pod)
+            failure = f"gpudrill: the lab's shell cannot run this command: {error!r}"
+        if process.exit is None:
+            verdict(failure)

@@ -1,4 +1,4 @@
-"""One container of a pod: pulling, starting, restarting with back-off, and stopping."""
+"""One container of a pod: its latest run, its probes and its back-off."""
 
 import hashlib
 from collections.abc import Callable
@@ -12,7 +12,7 @@ FIRST_BACKOFF = 10.0
 LONGEST_BACKOFF = 300.0
 BACKOFF_RESET = 600.0
 
-Role = Literal["init", "sidecar", "main"]
+Role = Literal["init", "sidecar", "main", "ephemeral"]
 Announce = Callable[[str, str, str], None]  # an event's type, reason and message
 
 
@@ -30,6 +30,7 @@ class Container:
     name: str
     role: Role
     announce: Announce
+    resources: Object  # what it has been granted, which a resize may be ahead of
     gpus: tuple[int, ...] = ()
     process: Process | None = None  # the latest run, which may have ended
     previous: Process | None = None
@@ -39,7 +40,10 @@ class Container:
     backoff: float = 0
     pull_backoff: float = 0
     failed_image: str = ""
-    kill_at: float | None = None  # set once it has been told to stop
+    kill_at: float | None = None  # set once it is being stopped
+    term_at: float = 0  # when its preStop hook gives way to SIGTERM
+    told_to_stop: bool = False
+    hook_failed: bool = False
     rerun: bool = False  # start again whatever the restart policy says
     exit_seen: bool = False
     probes: dict[str, ProbeState] = field(default_factory=dict)
@@ -70,9 +74,11 @@ class Container:
 
     def should_run(self, policy: str) -> bool:
         """Whether a container that is not running is to be started."""
+        if self.role == "ephemeral":
+            return self.process is None
         if self.process is None or self.rerun or self.role == "sidecar":
             return True
-        if self.succeeded:
+        if self.succeeded and not any(probe.gave_up for probe in self.probes.values()):
             return policy == "Always" and self.role == "main"
         return policy != "Never"
 
@@ -95,6 +101,7 @@ class Container:
             self.backoff = min(self.backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
         self.process, self.waiting, self.rerun, self.exit_seen = process, None, False, False
         self.pull_backoff, self.failed_image = 0, ""
+        self.kill_at, self.told_to_stop, self.hook_failed = None, False, False
         self.probes = {
             kind: ProbeState(
                 process.started_at + max(probe.get("initialDelaySeconds", 0), 1), passing=kind == "liveness"
@@ -102,17 +109,6 @@ class Container:
             for kind in ("startup", "liveness", "readiness")
             if (probe := definition.get(f"{kind}Probe"))
         }
-
-    def stop(self, now: float, grace: float, why: str) -> None:
-        """Send SIGTERM once, and SIGKILL when the grace has run out."""
-        if self.process is None or not self.running:
-            return
-        if self.kill_at is None:
-            self.announce("Normal", "Killing", why)
-            self.process.signal("TERM")
-        self.kill_at = min(self.kill_at or now + grace, now + grace)
-        if now >= self.kill_at:
-            self.process.signal("KILL")
 
 
 def duration(seconds: float) -> str:

@@ -41,6 +41,8 @@ class Events:
                 "reason": reason,
                 "message": message,
                 "source": {"component": "kubelet", "host": node},
+                "reportingComponent": "kubelet",
+                "reportingInstance": node,
                 "firstTimestamp": objects.timestamp(at),
                 "count": 0,
             }

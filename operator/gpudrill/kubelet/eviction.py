@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable
 
+from gpudrill.kube.containers import amount
+from gpudrill.kubelet.container import Container
 from gpudrill.kubelet.pod import Pod
 from gpudrill.schema import objects
 from gpudrill.sim.host import DISK_BYTES
 
 STORAGE = "ephemeral-storage"
+_UNITS = (("k", "Ki"), ("M", "Mi"), ("G", "Gi"), ("T", "Ti"))
 NODE_THRESHOLD = DISK_BYTES // 10  # nodefs.available<10%
 
 
+def _written(container: Container) -> float:
+    return container.process.disk_bytes if container.process and container.running else 0
+
+
 def disk_use(pod: Pod) -> float:
-    return sum(container.process.disk_bytes for container in pod.containers if container.process and container.running)
+    return sum(map(_written, pod.containers))
 
 
 def evict_for_disk(pods: Iterable[Pod], used_by_node: float) -> bool:
@@ -36,18 +43,34 @@ def _over_limit(pod: Pod) -> str | None:
     used = disk_use(pod)
     if used < 1e5 * len(pod.containers):
         return None
-    spec = pod.object["spec"]
-    for volume in spec.get("volumes", []):
+    for volume in pod.object["spec"].get("volumes", []):
         empty = volume.get("emptyDir") or {}
-        if "sizeLimit" in empty and empty.get("medium") != "Memory" and used > objects.quantity(empty["sizeLimit"]):
+        limit = objects.quantity(empty.get("sizeLimit", 0)) if empty.get("medium") != "Memory" else 0
+        if 0 < limit < sum(_written(found) for found in pod.containers if _mounts(pod, found, volume["name"])):
             return f'Usage of EmptyDir volume "{volume["name"]}" exceeds the limit "{empty["sizeLimit"]}". '
-    limits = [
-        text for entry in spec["containers"] if (text := entry.get("resources", {}).get("limits", {}).get(STORAGE))
-    ]
-    total = sum(map(objects.quantity, limits))
-    if limits and used > total:
-        return (
-            "Pod ephemeral local storage usage exceeds the total limit of containers "
-            f"{limits[0] if len(limits) == 1 else int(total)}. "
-        )
+    limits = {
+        found: limit
+        for found in pod.containers
+        if found.role != "init" and (limit := amount(found.resources, "limits", STORAGE))
+    }
+    if limits and used > (total := sum(limits.values())):
+        return f"Pod ephemeral local storage usage exceeds the total limit of containers {_size(int(total))}. "
+    for container, limit in limits.items():
+        if _written(container) > limit:
+            return f'Container {container.name} exceeded its local ephemeral storage limit "{_size(int(limit))}". '
     return None
+
+
+def _mounts(pod: Pod, container: Container, volume: str) -> bool:
+    return any(entry["name"] == volume for entry in pod.definition(container).get("volumeMounts", []))
+
+
+def _size(size: int) -> str:
+    """As Kubernetes writes a quantity."""
+    units = [
+        (base**power, unit)
+        for power, pair in enumerate(_UNITS, 1)
+        for base, unit in zip((1000, 1024), pair, strict=True)
+    ]
+    factor, unit = max([(1, ""), *(entry for entry in units if size % entry[0] == 0)])
+    return f"{size // factor}{unit}"

@@ -6,6 +6,7 @@ event loop next has a turn, so states that come and go during the simulated past
 
 import asyncio
 import datetime
+import itertools
 import logging
 import time
 from functools import partial
@@ -25,6 +26,7 @@ from gpudrill.sim.world import World
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 40
+RENEWALS_PER_REPORT = 30  # a node whose status has not changed posts it every five minutes
 LEASE_NAMESPACE = "kube-node-lease"
 
 
@@ -99,13 +101,12 @@ class Kubelet:
                 self.changed_at = self._world.now
             # The node controller marks pods unready when their node is; the kubelet puts that right.
             overruled = (
-                known
-                and node.alive
-                and pod_status.is_ready(known)
-                and objects.condition(pod, "Ready").get("status") == "False"
+                known and pod_status.is_ready(known) and objects.condition(pod, "Ready").get("status") == "False"
             )
-            if gone or (overruled and self._queue.idle):
+            if gone or (overruled and not node.alive):
                 self._seen.pop(key, None)
+            elif overruled:
+                self._queue.add(key)
 
     def _notice_node(self, node: Object, _gone: bool) -> None:
         if objects.condition(node, "Ready").get("status") == "Unknown":
@@ -125,9 +126,9 @@ class Kubelet:
             elif (pod := node.pods.get(uid)) and not pod.gone:
                 await self._write_pod(node, pod)
         except ApiError as error:
-            if error.status not in (404, 409, 422):
+            if error.status >= 500 or error.status == 429:
                 raise
-            log.info("dropped the status of %s: %s", key, error)  # the object has gone or been replaced
+            log.info("dropped the status of %s: %s", key, error)  # as a rule, the object has gone or been replaced
 
     async def _write_node(self, node: Node) -> None:
         name = node.host.name
@@ -137,10 +138,12 @@ class Kubelet:
     async def _write_pod(self, node: Node, pod: Pod) -> None:
         path, uid = path_of("Pod", objects.key(pod.object)), pod.object["metadata"]["uid"]
         release = pod.ended and pod.deleting
-        status = pod_status.status(pod, node.host.plan.address, self._world.now)
-        self._wrote(
-            await self._cluster.kube.patch(path + "/status", {"metadata": {"uid": uid}, "status": status}, STRATEGIC)
-        )
+        change = {"metadata": {"uid": uid}, "status": pod_status.status(pod, node.address, self._world.now)}
+        try:
+            self._wrote(await self._cluster.kube.patch(path + "/status", change, STRATEGIC))
+        except ApiError as error:
+            if not release or error.status != 422:  # a status that is refused must not make a pod undeletable
+                raise
         if release:
             await self._cluster.kube.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
 
@@ -150,10 +153,12 @@ class Kubelet:
             self._last_writes[item["kind"]] = item
 
     async def _renew_leases(self) -> None:
-        while True:
+        for renewal in itertools.count(1):
             for name, node in self.nodes.items():
                 if node.alive:
                     await self._renew(name)
+                    if renewal % RENEWALS_PER_REPORT == 0:
+                        self._queue.add(name)
             await asyncio.sleep(LEASE_SECONDS / 4)
 
     async def _renew(self, name: str) -> None:

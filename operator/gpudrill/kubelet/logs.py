@@ -7,26 +7,29 @@ from collections.abc import AsyncIterator, Mapping
 
 from aiohttp import web
 
+from gpudrill.kubelet import pod_status
 from gpudrill.kubelet.container import Container
+from gpudrill.kubelet.pod import Pod
 from gpudrill.schema import objects
 from gpudrill.sim.process import Process
 
 POLL_SECONDS = 0.2
 
 
-def process_to_read(pod: str, container: Container, previous: bool) -> Process:
+def process_to_read(pod: Pod, container: Container, previous: bool) -> Process:
+    which = f'container "{container.name}" in pod "{objects.name(pod.object)}"'
     if previous:
         # While a container waits to restart, its latest run is also the previous one.
         process = container.process if container.waiting else container.previous
         if process is None:
-            raise web.HTTPBadRequest(text=f'previous terminated container "{container.name}" in pod "{pod}" not found')
+            raise web.HTTPBadRequest(text=f"previous terminated {which} not found")
         return process
     if container.process is None:
-        reason = container.waiting[0] if container.waiting else "ContainerCreating"
+        if pod.rejected:
+            raise web.HTTPBadRequest(text=f"{which} is not available")
+        reason = container.waiting[0] if container.waiting else pod_status.waiting_reason(pod)
         why = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
-        raise web.HTTPBadRequest(
-            text=f'container "{container.name}" in pod "{pod}" is waiting to start: {why.get(reason, reason)}'
-        )
+        raise web.HTTPBadRequest(text=f"{which} is waiting to start: {why.get(reason, reason)}")
     return container.process
 
 

@@ -1,17 +1,21 @@
 """One node's kubelet: admits pods, gives them GPUs, steps them, and tells the model what runs."""
 
+import hashlib
 import itertools
+import logging
+import uuid
 
 from gpudrill.kube.cluster import Cluster
-from gpudrill.kubelet import eviction, probes
+from gpudrill.kubelet import admission, eviction, probes, resizing, syncing
 from gpudrill.kubelet.pod import Emit, Pod
-from gpudrill.schema import objects
-from gpudrill.schema.objects import GPU, Object
+from gpudrill.schema.objects import Object
 from gpudrill.schema.report import ContainerSpec, NodeReport
 from gpudrill.sim.process import Process
 from gpudrill.sim.world import World
 
-MAX_PODS = 110
+log = logging.getLogger(__name__)
+
+PRESSURE_SECONDS = 30  # how long DiskPressure outlasts its cause
 PLUGIN_GRACE_SECONDS = 300  # how long capacity outlives a device plugin
 
 
@@ -19,6 +23,8 @@ class Node:
     def __init__(self, world: World, name: str, cluster: Cluster, emit: Emit, run_command: probes.RunCommand) -> None:
         self._world = world
         self.host = world.hosts[name]
+        self.address = self.host.plan.address
+        self.machine_id = hashlib.sha256(self.host.gpus[0].uuid.encode()).hexdigest()[:32]
         self.cluster = cluster
         self.emit = emit
         self.run_command = run_command
@@ -28,7 +34,7 @@ class Node:
         self.healthy_gpus: list[int] = []
         self.disk_pressure = False
         self._arrivals: dict[str, Object] = {}
-        self._plugin_seen_at = 0.0
+        self._plugin_seen_at = self._pressure_until = 0.0
         self._boots = len(self.host.boots)
         self._addresses = itertools.cycle(range(2, 255))
 
@@ -37,10 +43,16 @@ class Node:
         """Whether this node's kubelet is running."""
         return self.host.serves("kubelet")
 
+    @property
+    def boot_id(self) -> str:
+        return str(uuid.uuid5(uuid.UUID(self.machine_id), str(len(self.host.boots))))
+
     def notice(self, pod: Object, gone: bool) -> None:
         uid = pod["metadata"]["uid"]
         if known := self.pods.get(uid):
-            known.stale |= known.object["spec"] != pod["spec"]
+            known.stale |= known.object["spec"] != pod["spec"] or any(
+                known.object["metadata"].get(field) != pod["metadata"].get(field) for field in ("labels", "annotations")
+            )
             known.object, known.gone = pod, gone
         elif gone:
             self._arrivals.pop(uid, None)
@@ -55,13 +67,35 @@ class Node:
         if self._boots != len(self.host.boots):
             self._boots = len(self.host.boots)
             self._recover()
-        self.disk_pressure = eviction.evict_for_disk(self.pods.values(), self.host.disk_used)
+        if eviction.evict_for_disk(self.pods.values(), self.host.disk_used):
+            self._pressure_until = now + PRESSURE_SECONDS
+        self.disk_pressure = now < self._pressure_until
         for pod in self.pods.values():
-            pod.step(now)
+            self._step(pod, now)
         while self._arrivals:
             self._admit(self._arrivals.pop(next(iter(self._arrivals))), now)
         self.pods = {uid: pod for uid, pod in self.pods.items() if not (pod.gone and pod.ended)}
         self._report()
+
+    def _step(self, pod: Pod, now: float, *, arriving: bool = False) -> None:
+        try:
+            if arriving:
+                labels = (self.cluster.nodes.get(self.host.name) or {}).get("metadata", {}).get("labels")
+                admission.admit(pod, self._beside(pod), self.healthy_gpus, labels)
+            elif (pod.stale or pod.resize_problem) and not pod.ended:
+                resizing.resize(pod, self._beside(pod))
+            syncing.step(pod, now)
+        except Exception as error:  # anyone can write a pod, and none may take the lab down
+            log.exception("the pod %s broke the kubelet", pod.object["metadata"]["name"])
+            pod.fail("NotModelled", f"gpudrill: the lab's kubelet cannot run this pod: {error!r}")
+            for container in pod.every_container:
+                if container.process:
+                    container.process.end(137)
+            pod.ended, pod.sandbox = True, False
+
+    def _beside(self, pod: Pod) -> list[Pod]:
+        """The other pods that hold resources. One that was deleted by force gives them up before it has stopped."""
+        return [other for other in self.pods.values() if not (other is pod or other.ended or other.gone)]
 
     def start(self, spec: ContainerSpec) -> Process:
         self._report(spec)
@@ -71,7 +105,7 @@ class Node:
         running = [
             found.process.spec
             for pod in self.pods.values()
-            for found in pod.containers
+            for found in pod.every_container
             if found.process and found.running
         ]
         self._world.report(NodeReport(self.host.name, (*running, *starting)))
@@ -87,36 +121,20 @@ class Node:
     def _recover(self) -> None:
         """After a reboot the kubelet admits its pods again before any device plugin is back, so GPU pods fail."""
         reference = {"kind": "Node", "metadata": {"name": self.host.name, "uid": self.host.name}}
-        self.emit(reference, "", "Warning", "Rebooted", f"Node {self.host.name} has been rebooted")
+        message = f"Node {self.host.name} has been rebooted, boot id: {self.boot_id}"
+        self.emit(reference, "", "Warning", "Rebooted", message)
         for pod in self.pods.values():
-            if objects.gpus_of(pod.object["spec"]):
-                _reject(pod, f"no healthy devices present; cannot allocate unhealthy devices {GPU}")
+            if any(container.gpus for container in pod.containers):
+                admission.refuse_devices(pod, admission.NO_DEVICES)
             elif not pod.ended:
                 pod.lose_sandbox()
 
     def _admit(self, definition: Object, now: float) -> None:
-        plan = self.host.plan
-        address = (
-            plan.address if definition["spec"].get("hostNetwork") else f"10.244.{plan.number}.{next(self._addresses)}"
-        )
-        taken = {gpu for pod in self.pods.values() if not pod.ended for found in pod.containers for gpu in found.gpus}
-        free = [gpu for gpu in self.healthy_gpus if gpu not in taken]
+        address = self.address if definition["spec"].get("hostNetwork") else self._free_address()
         pod = self.pods[definition["metadata"]["uid"]] = Pod(self, definition, address, now)
-        wanted = objects.gpus_of(definition["spec"])
-        if wanted and not self.healthy_gpus:
-            _reject(pod, f"no healthy devices present; cannot allocate unhealthy devices {GPU}")
-        elif wanted > len(free):
-            _reject(
-                pod, f"requested number of devices unavailable for {GPU}. Requested: {wanted}, Available: {len(free)}"
-            )
-        else:
-            given = 0
-            for container in pod.containers:
-                count = int(objects.amount(pod.definition(container), "limits", GPU) or 0)
-                container.gpus = tuple(free[given : given + count])
-                given += count if container.role == "main" else 0  # an init container's GPUs are used again
-        pod.step(now)
+        self._step(pod, now, arriving=True)
 
-
-def _reject(pod: Pod, why: str) -> None:
-    pod.fail("UnexpectedAdmissionError", f"Allocate failed due to {why}, which is unexpected")
+    def _free_address(self) -> str:
+        taken = {pod.ip for pod in self.pods.values() if not pod.ended}
+        offered = (f"10.244.{self.host.plan.number}.{last}" for last in self._addresses)
+        return next(address for address in offered if address not in taken)

@@ -1,9 +1,9 @@
 """The Node object of a simulated node, and its status."""
 
-import hashlib
 import uuid
 
-from gpudrill.kubelet.node import MAX_PODS, Node
+from gpudrill.kubelet.admission import ALLOCATABLE, MAX_PODS
+from gpudrill.kubelet.node import Node
 from gpudrill.schema import objects
 from gpudrill.schema.objects import GPU, Object, timestamp
 from gpudrill.sim import host as hardware
@@ -19,8 +19,6 @@ OPERANDS = (
     "mig-manager",
     "operator-validator",
 )
-RESERVED_CPUS = 2
-RESERVED_MEMORY = 16 * 2**30
 
 
 def registration(node: Node, port: int, now: float) -> Object:
@@ -111,20 +109,19 @@ def status(node: Node, before: Object, now: float) -> Object:
                 "lastTransitionTime": since,
             }
         )
-    machine = hashlib.sha256(node.host.gpus[0].uuid.encode()).hexdigest()[:32]
     return {
         "capacity": resources(hardware.CPUS, hardware.MEMORY_BYTES, hardware.DISK_BYTES, node.gpu_capacity),
         "allocatable": resources(
-            hardware.CPUS - RESERVED_CPUS,
-            hardware.MEMORY_BYTES - RESERVED_MEMORY,
+            ALLOCATABLE["cpu"] // 1000,
+            ALLOCATABLE["memory"],
             hardware.DISK_BYTES * 9 // 10,
             len(node.healthy_gpus),
         ),
         "conditions": conditions,
         "nodeInfo": {
-            "machineID": machine,
-            "systemUUID": str(uuid.UUID(machine)),
-            "bootID": str(uuid.uuid5(uuid.UUID(machine), str(len(node.host.boots)))),
+            "machineID": node.machine_id,
+            "systemUUID": str(uuid.UUID(node.machine_id)),
+            "bootID": node.boot_id,
             "kernelVersion": hardware.KERNEL_VERSION,
             "osImage": "Ubuntu 24.04.3 LTS",
             "containerRuntimeVersion": "containerd://1.7.28",

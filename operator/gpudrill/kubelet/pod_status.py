@@ -2,8 +2,10 @@
 
 import hashlib
 
+from gpudrill.kubelet import resizing
 from gpudrill.kubelet.container import Container
 from gpudrill.kubelet.pod import Pod
+from gpudrill.programs import images
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object, timestamp
 from gpudrill.sim.process import Process
@@ -19,24 +21,43 @@ def fingerprint(pod: Pod) -> object:
     """Changes whenever the status would. It is cheap enough to take on every tick."""
     containers = [
         (found.process and found.process.spec.id, found.running, found.ready, found.started, found.waiting)
-        for found in pod.containers
+        for found in pod.every_container
     ]
-    return pod.ended, pod.sandbox, pod.object["metadata"].get("generation"), containers
+    generation = pod.object["metadata"].get("generation")
+    resize = pod.resize_problem and pod.resize_problem[:2]
+    return pod.ended, pod.sandbox, generation, resize, _closed_gate(pod), containers
 
 
 def is_ready(pod: Pod) -> bool:
+    return _containers_ready(pod) and not _closed_gate(pod)
+
+
+def _containers_ready(pod: Pod) -> bool:
     return not pod.ended and all(container.ready for container in pod.containers if container.role != "init")
+
+
+def _closed_gate(pod: Pod) -> str | None:
+    for gate in pod.object["spec"].get("readinessGates", []):
+        kind = gate["conditionType"]
+        if not (found := objects.condition(pod.object, kind)):
+            return f'corresponding condition of pod readiness gate "{kind}" does not exist.'
+        if found.get("status") != "True":
+            return f'the status of pod readiness gate "{kind}" is not "True", but {found.get("status")}'
+    return None
 
 
 def status(pod: Pod, host_ip: str, now: float) -> Object:
     found: Object = {"phase": pod.phase, "startTime": timestamp(pod.admitted_at)}
     if pod.failure and pod.ended:
         reason, message = pod.failure
-        rejected = reason == "UnexpectedAdmissionError"
-        found |= {"reason": reason, "message": f"Pod was rejected: {message}" if rejected else message}
-        if rejected and not any(container.process for container in pod.containers):
+        found |= {"reason": reason, "message": f"Pod was rejected: {message}" if pod.rejected else message}
+        if pod.rejected and not any(container.process for container in pod.containers):
             return found
-    found |= {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}], "conditions": _conditions(pod, now)}
+    found |= {
+        "hostIP": host_ip,
+        "hostIPs": [{"ip": host_ip}],
+        "conditions": _conditions(pod, now) + _resize_conditions(pod, now),
+    }
     if generation := pod.object["metadata"].get("generation"):
         found["observedGeneration"] = generation
     if pod.sandbox or any(container.process for container in pod.containers):
@@ -46,6 +67,8 @@ def status(pod: Pod, host_ip: str, now: float) -> Object:
     ]
     if inits := [_container(pod, container) for container in pod.containers if container.role != "main"]:
         found["initContainerStatuses"] = inits
+    if pod.debuggers:
+        found["ephemeralContainerStatuses"] = [_container(pod, container) for container in pod.debuggers]
     return found
 
 
@@ -56,6 +79,7 @@ def _conditions(pod: Pod, now: float) -> list[Object]:
     if pod.ended:
         why_not_ready = ("PodCompleted" if pod.phase == "Succeeded" else "PodFailed", "")
     initialized = pod.initialized or any(found.process for found in pod.containers if found.role == "main")
+    gated = ("ReadinessGatesNotReady", _closed_gate(pod) or "")
     conditions = []
     for kind, holds, (reason, message) in (
         ("PodReadyToStartContainers", pod.sandbox, ("", "")),
@@ -64,8 +88,8 @@ def _conditions(pod: Pod, now: float) -> list[Object]:
             initialized,
             ("ContainersNotInitialized", f"containers with incomplete status: [{incomplete}]"),
         ),
-        ("Ready", is_ready(pod), why_not_ready),
-        ("ContainersReady", is_ready(pod), why_not_ready),
+        ("Ready", is_ready(pod), gated if _containers_ready(pod) else why_not_ready),
+        ("ContainersReady", _containers_ready(pod), why_not_ready),
         ("PodScheduled", True, ("", "")),
     ):
         before = objects.condition(pod.object, kind)
@@ -83,38 +107,73 @@ def _conditions(pod: Pod, now: float) -> list[Object]:
     return conditions
 
 
+def _resize_conditions(pod: Pod, now: float) -> list[Object]:
+    conditions = []
+    for kind in resizing.CONDITIONS:
+        if pod.resize_problem and pod.resize_problem[0] == kind:
+            since = objects.condition(pod.object, kind).get("lastTransitionTime", timestamp(now))
+            problem = dict(zip(("type", "reason", "message"), pod.resize_problem, strict=True))
+            conditions.append(problem | {"status": "True", "lastTransitionTime": since})
+        elif pod.object["metadata"].get("generation", 1) > 1:
+            conditions.append({"type": kind, "$patch": "delete"})
+    return conditions
+
+
+def waiting_reason(pod: Pod) -> str:
+    """Why a container whose turn has not come is waiting."""
+    return "PodInitializing" if any(found.role != "main" for found in pod.containers) else "ContainerCreating"
+
+
 def _container(pod: Pod, container: Container) -> Object:
     definition, process, last = pod.definition(container), container.process, container.previous
+    policy = pod.object["spec"]["restartPolicy"]
+    for published in pod.object.get("status", {}).get("initContainerStatuses", []) if container.role == "init" else ():
+        code = published.get("state", {}).get("terminated", {}).get("exitCode")
+        if published["name"] == container.name and code is not None and _is_final(policy, code):
+            return dict(published)  # it runs again after a reboot, unseen
     if process and container.running:
         state: Object = {"running": {"startedAt": timestamp(process.started_at)}}
     elif container.waiting and not pod.ended:
         state, last = {"waiting": dict(zip(("reason", "message"), container.waiting, strict=True))}, process
+    elif process and process.exit and _is_final(policy, process.exit.code) and _is_due(pod, container):
+        state, last = {"waiting": {"reason": "ContainerCreating"}}, process
     elif process:
-        state = _terminated(process)
+        state = _terminated(process, definition)
     elif pod.ended and pod.initialized:
         state = {"terminated": _NEVER_RAN}
     else:
-        has_inits = any(other.role != "main" for other in pod.containers)
-        state = {"waiting": {"reason": "PodInitializing" if has_inits else "ContainerCreating"}}
-    image = process.spec.image if process else definition["image"]
+        state = {"waiting": {"reason": waiting_reason(pod)}}
+    image = images.full_name(process.spec.image) if process else definition["image"]
     found = {
         "name": container.name,
         "image": image,
-        "imageID": f"{image.rsplit(':', 1)[0]}@sha256:{hashlib.sha256(image.encode()).hexdigest()}" if process else "",
-        "ready": container.ready,
+        "imageID": f"{image.partition('@')[0].rsplit(':', 1)[0]}@sha256:{hashlib.sha256(image.encode()).hexdigest()}"
+        if process
+        else "",
+        "ready": container.ready and container.role != "ephemeral",
         "started": container.started,
         "restartCount": container.restarts,
         "state": state,
-        "lastState": _terminated(last) if last else {},
+        "lastState": _terminated(last, definition) if last else {},
     }
     if process:
-        resources = definition.get("resources", {})
-        found |= {"containerID": f"containerd://{process.spec.id}", "resources": resources}
-        found["allocatedResources"] = resources.get("requests", {})
+        found["containerID"] = f"containerd://{process.spec.id}"
+    if process and container.role != "ephemeral":
+        found |= {"resources": container.resources, "allocatedResources": container.resources.get("requests", {})}
     return found
 
 
-def _terminated(process: Process) -> Object:
+def _is_final(policy: str, code: int) -> bool:
+    """Whether the API server refuses every later state of a container that it has seen end like this."""
+    return policy == "Never" or (policy == "OnFailure" and code == 0)
+
+
+def _is_due(pod: Pod, container: Container) -> bool:
+    stopping = pod.ended or pod.deleting or pod.failure
+    return container.role == "main" and not stopping and container.should_run(pod.object["spec"]["restartPolicy"])
+
+
+def _terminated(process: Process, definition: Object) -> Object:
     assert process.exit is not None
     found = {
         "exitCode": process.exit.code,
@@ -123,4 +182,7 @@ def _terminated(process: Process) -> Object:
         "finishedAt": timestamp(process.exit.at),
         "containerID": f"containerd://{process.spec.id}",
     }
-    return {"terminated": found | ({"message": process.exit.message} if process.exit.message else {})}
+    message = process.exit.message
+    if process.exit.code and not message and definition.get("terminationMessagePolicy") == "FallbackToLogsOnError":
+        message = "".join(f"{line}\n" for _, line in list(process.lines)[-80:])[-2048:]
+    return {"terminated": found | ({"message": message} if message else {})}

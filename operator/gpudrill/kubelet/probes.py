@@ -58,8 +58,8 @@ def _connect(process: Process, probe: Object, definition: Object, pod_ip: str) -
     port = named.get(target.get("port"), target.get("port"))
     if not isinstance(port, int):
         return f'strconv.Atoi: parsing "{port}": invalid syntax'
-    path = target.get("path", "/") if "httpGet" in probe else None
-    status = process.program.answers(port, path)
+    path = "/" + target.get("path", "").removeprefix("/") if "httpGet" in probe else None
+    status = process.program.answers(port, path and path.partition("?")[0])
     if status is None:
         refused = f"dial tcp {pod_ip}:{port}: connect: connection refused"
         return refused if path is None else f'Get "http://{pod_ip}:{port}{path}": {refused}'

@@ -17,29 +17,38 @@ def pull(container: Container, definition: Object, present: set[str], now: float
                 "invalid reference format"
             )
             container.announce("Warning", "InspectFailed", problem)
+            container.announce("Warning", "Failed", "Error: InvalidImageName")
             container.waiting, container.failed_image = ("InvalidImageName", problem), image
         return False
-    if image in present and definition.get("imagePullPolicy") != "Always":
+    name = images.full_name(image)
+    if name in present and definition.get("imagePullPolicy") != "Always":
         container.announce("Normal", "Pulled", f'Container image "{image}" already present on machine')
         return True
+    if definition.get("imagePullPolicy") == "Never":
+        if container.failed_image != image:
+            problem = f'Container image "{image}" is not present with pull policy of Never'
+            container.announce("Warning", "ErrImageNeverPull", problem)
+            container.announce("Warning", "Failed", "Error: ErrImageNeverPull")
+            container.waiting, container.failed_image = ("ErrImageNeverPull", problem), image
+        return False
     if container.failed_image == image and now < container.retry_at:
         _back_off(container, image, now)
         return False
     container.announce("Normal", "Pulling", f'Pulling image "{image}"')
     if error := images.pull_error(image):
-        code = "NotFound" if error.endswith("not found") else "Unknown"
-        problem = (
-            f'rpc error: code = {code} desc = failed to pull and unpack image "{image}": '
-            f'failed to resolve reference "{image}": {error}'
-        )
+        code = "rpc error: code = NotFound desc = " if error.endswith("not found") else ""
+        problem = f'{code}failed to pull and unpack image "{name}": failed to resolve reference "{name}": {error}'
         container.announce("Warning", "Failed", f'Failed to pull image "{image}": {problem}')
         container.announce("Warning", "Failed", "Error: ErrImagePull")
         container.pull_backoff = min(container.pull_backoff * 2 or FIRST_BACKOFF, LONGEST_BACKOFF)
         container.waiting, container.failed_image = ("ErrImagePull", problem), image
         container.retry_at = now + container.pull_backoff
         return False
-    present.add(image)
-    container.announce("Normal", "Pulled", f'Successfully pulled image "{image}" in 412ms (412ms including waiting)')
+    present.add(name)
+    took = "412ms (412ms including waiting)"
+    container.announce(
+        "Normal", "Pulled", f'Successfully pulled image "{image}" in {took}. Image size: 92405371 bytes.'
+    )
     return True
 
 

@@ -10,12 +10,14 @@ from gpudrill.kubelet import logs
 from gpudrill.kubelet.commands import place_of, recorder_for
 from gpudrill.kubelet.container import Container
 from gpudrill.kubelet.kubelet import Kubelet
+from gpudrill.kubelet.pod import Pod
 from gpudrill.kubelet.streams import PROTOCOLS, ChannelTerminal
 from gpudrill.nodeshell.access import Recorder
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.programs.commands import Prompt
 from gpudrill.sim.process import Process
 
+JUST_STARTED_SECONDS = 10  # `kubectl run -i` attaches after the start, and should not miss the first lines
 _CONTAINER = "{namespace}/{pod}/{container}"
 
 
@@ -33,7 +35,7 @@ class KubeletServer:
             web.route("*", "/portForward/{rest:.*}", _no_port_forward),
         ]
 
-    def _container(self, request: web.Request) -> Container:
+    def _container(self, request: web.Request) -> tuple[Pod, Container]:
         asked = request.match_info
         found = self._kubelet.find(f"{asked['namespace']}/{asked['pod']}")
         if found is None:
@@ -43,20 +45,20 @@ class KubeletServer:
             raise web.HTTPInternalServerError(
                 text=f"dial tcp {node.host.plan.address}:10250: connect: connection refused"
             )
-        for container in pod.containers:
+        for container in pod.every_container:
             if container.name == asked["container"]:
-                return container
+                return pod, container
         raise web.HTTPBadRequest(text=f'container "{asked["container"]}" in pod "{asked["pod"]}" is not available')
 
     def _running(self, request: web.Request) -> Process:
-        container = self._container(request)
+        _, container = self._container(request)
         if container.process is None or not container.running:
             raise web.HTTPInternalServerError(text=f'container not found ("{container.name}")')
         return container.process
 
     async def _logs(self, request: web.Request) -> web.StreamResponse:
         previous = request.query.get("previous") == "true"
-        process = logs.process_to_read(request.match_info["pod"], self._container(request), previous)
+        process = logs.process_to_read(*self._container(request), previous)
         response = web.StreamResponse(headers={"Content-Type": "text/plain"})
         await response.prepare(request)
         with contextlib.suppress(ConnectionError):
@@ -76,12 +78,13 @@ class KubeletServer:
         process = self._running(request)
 
         async def attach(terminal: ChannelTerminal) -> int:
-            if isinstance(process.program, Prompt):
+            if isinstance(process.program, Prompt) and request.query.get("input") == "1":
                 process.end(
                     await self._shells.run(place_of(process), None, terminal, recorder_for(process, self._record))
                 )
             else:
-                async for chunk in logs.read(process, {"follow": "true"}):
+                past = {} if process.age < JUST_STARTED_SECONDS else {"tailLines": "0"}
+                async for chunk in logs.read(process, {"follow": "true"} | past):
                     await terminal.write(chunk.replace(b"\n", b"\r\n") if terminal.tty else chunk)
             return 0
 

@@ -1,13 +1,31 @@
 """Containers that run a command of their own, as the pods that a learner writes do."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 
+from gpudrill.sim.host import MEMORY_BYTES
 from gpudrill.sim.process import Process, Program
 
 SHELLS = ("sh", "bash", "ash", "dash")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SIZES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+_SIZES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_REACHED_SLEEP = 213
+_WAIT = (
+    r"(?:exec )?(?:sleep (?P<number>\d{1,18}(?:\.\d+)?)(?P<unit>[smhd]?)|sleep inf(?:inity)?|tail -f /dev/null"
+    r"|while (?:true|:) ?; ?do sleep \d+ ?; ?done);?"
+)
+_LAST_WAIT = re.compile(rf"(?:^|(?<=[;\n])|(?<=&&))[ \t]{{0,16}}{_WAIT}\Z")
+_BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
+
+
+class Service(Program):
+    """The program of an image that the lab does not know: it answers every probe, and stops when asked."""
+
+    def signal(self, name: str, task: int = 0) -> None:
+        if name in ("TERM", "INT", "QUIT"):
+            self.process.end(0)
 
 
 class Sleep(Program):
@@ -27,43 +45,86 @@ class Prompt(Sleep):
     """A shell with its input open, which waits for someone to attach."""
 
     def __init__(self, process: Process) -> None:
-        super().__init__(process, float("inf"))
+        super().__init__(process, math.inf)
 
 
 class Script(Sleep):
-    """A command that needs a shell. Whoever runs containers feeds it to the node shell and ends the process."""
+    """A command that needs a shell. Whoever runs containers feeds it to the node shell and calls `finish`.
 
-    def __init__(self, process: Process, argv: Sequence[str]) -> None:
-        super().__init__(process, float("inf"))
+    Shells are few, so a script that ends by waiting gives its shell back and waits `then_sleep` seconds here.
+    """
+
+    def __init__(self, process: Process, argv: Sequence[str], then_sleep: float | None = None) -> None:
+        super().__init__(process, math.inf)
         self.argv = tuple(argv)
+        self._then_sleep = then_sleep
+
+    def finish(self, status: int) -> None:
+        if status == _REACHED_SLEEP and self._then_sleep is not None:
+            self._seconds = self.process.age + self._then_sleep
+        else:
+            self.process.end(status)
 
 
 class Stress(Sleep):
     """`stress --vm N --vm-bytes SIZE --cpu N`, the usual way to try out limits."""
 
     def __init__(self, process: Process, argv: Sequence[str]) -> None:
-        super().__init__(process, float("inf"))
         line = " ".join(argv).lower()
+        limit = re.search(r" (?:--timeout|-t)[ =](\d{1,9})([smhd]?)", line)
+        super().__init__(process, int(limit[1]) * _UNITS[limit[2]] if limit else math.inf)
         hogs, cpus = (
-            int(found[1]) if (found := re.search(rf"--{flag}[ =](\d{{1,4}})\b", line)) else 0 for flag in ("vm", "cpu")
+            int(found[1]) if (found := re.search(rf" (?:{flag})[ =](\d{{1,4}})\b", line)) else 0
+            for flag in ("--vm|-m", "--cpu|-c")
         )
-        size = re.search(r"--vm-bytes[ =](\d{1,15})([kmg]?)", line)
+        size = re.search(r"--vm-bytes[ =](\d{1,15})([kmgt]?)", line)
         process.memory_bytes += hogs * (int(size[1]) * _SIZES[size[2]] if size else 2**28)
         process.cpu_wanted += cpus
         process.log(f"stress: info: [1] dispatching hogs: {cpus} cpu, 0 io, {hogs} vm, 0 hdd")
+        if process.memory_bytes > MEMORY_BYTES and not process.spec.memory_limit:
+            process.end(137, "OOMKilled")
 
 
 def command_program(process: Process, argv: Sequence[str]) -> Program:
-    if process.spec.stdin and list(argv[:2]) == ["chroot", "/host"]:
-        argv = argv[2:] or ["sh"]
+    if problem := _not_executable(process, argv[0]):
+        process.end(
+            128,
+            "StartError",
+            "failed to create containerd task: failed to create shim task: OCI runtime create failed: runc create "
+            f'failed: unable to start container process: error during container init: exec: "{argv[0]}": {problem}: '
+            "unknown",
+        )
+        return Program(process)
     name = argv[0].rsplit("/", 1)[-1]
     if name == "stress":
         return Stress(process, argv)
-    if name in SHELLS and len(argv) == 1:
+    if _is_session(argv):
         return Prompt(process) if process.spec.stdin else Sleep(process, 0)  # with nothing to read it ends at once
-    line = argv[2] if name in SHELLS and len(argv) == 3 and argv[1] == "-c" else " ".join([name, *argv[1:]])
-    if line.strip() in ("sleep infinity", "sleep inf", "tail -f /dev/null"):
-        return Sleep(process, float("inf"))
-    if found := re.fullmatch(r"sleep (\d+(?:\.\d+)?)([smhd]?)", line.strip()):
-        return Sleep(process, float(found[1]) * _UNITS[found[2]])
-    return Script(process, argv)
+    words = [word for word in argv if word != "--"]
+    inline = name in SHELLS and len(words) == 3 and words[1] == "-c"
+    line = words[2].strip() if inline else " ".join([name, *argv[1:]])
+    if found := _LAST_WAIT.search(line):
+        seconds = float(found["number"]) * _UNITS[found["unit"]] if found["number"] else math.inf
+        if found.start() == 0:
+            return Sleep(process, seconds)
+        # The journal shows a node's scripts as they ran, and background jobs need their shell.
+        if inline and not process.spec.host_pid and not _BACKGROUND.search(line):
+            return Script(process, [name, "-c", f"{line[: found.start()]} exit {_REACHED_SLEEP}"], seconds)
+    return Script(process, words if inline else argv)
+
+
+def _not_executable(process: Process, command: str) -> str | None:
+    """The lab does not know what an image holds, so these are only the commands that no image could run."""
+    injected = command.rsplit("/", 1)[-1] == "nvidia-smi"  # it comes with the GPUs
+    if command and not re.search(r"^-|\s", command) and (process.visible_gpus or not injected):
+        return None
+    return f"stat {command}: no such file or directory" if "/" in command else "executable file not found in $PATH"
+
+
+def _is_session(argv: Sequence[str]) -> bool:
+    """Whether this is a shell that reads its input, perhaps after entering the node."""
+    if list(argv[:2]) == ["chroot", "/host"]:
+        argv = argv[2:] or ["sh"]
+    elif argv[0] == "nsenter":
+        argv = list(itertools.dropwhile(lambda word: word.startswith("-") or word.isdecimal(), argv[1:])) or ["sh"]
+    return argv[0].rsplit("/", 1)[-1] in SHELLS and all(re.fullmatch(r"-[ils]*|--login", word) for word in argv[1:])

@@ -14,6 +14,14 @@ def start_error(process: Process) -> str | None:
     return None
 
 
+def sample_image(process: Process) -> Program:
+    if ":vectoradd" in process.spec.image:
+        return VectorAdd(process)
+    process.log("gpudrill: of the CUDA samples, only vectorAdd is modelled")
+    process.end(2)
+    return Program(process)
+
+
 class VectorAdd(Program):
     def tick(self, seconds: float) -> None:
         process = self.process

@@ -1,13 +1,17 @@
 """Which program an image holds, and whether it can be pulled. An image that is not known here idles."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from gpudrill.programs import bulk_reader, commands, cuda, inference, operands, trainer
 from gpudrill.programs.options import BadArguments
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.sim.process import Process, Program
+
+log = logging.getLogger(__name__)
 
 SITE_REGISTRY = "registry.example"
 _NAME = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -26,7 +30,12 @@ class Image:
 
 
 _ANY_RELEASE = r"v?\d+\.\d+(\.\d+)?([-.].+)?"
-_SHELL_IMAGE = Image(r"latest|stable.*|\d.*|[a-z]+(-slim)?")
+_USUAL_TAGS = (
+    r"\d.*|(latest|stable|unstable|testing|sid|edge|mainline|rolling|devel|musl|glibc|uclibc|alpine[\d.]*|perl"
+    r"|bionic|focal|jammy|noble|buster|bullseye|bookworm|trixie)(-.+)?"
+)
+_SHELL_IMAGE = Image(_USUAL_TAGS)
+_SAMPLES = Image(r"(vectoradd|nbody|devicequery).*", cuda.sample_image, None, ("vectorAdd",))
 IMAGES = {
     "ml/trainer": Image(r"2\.[0-8]\.\d", trainer.Trainer, trainer.work_key),
     "data/export": Image(r"1\.[0-4]\.\d", bulk_reader.BulkReader, bulk_reader.work_key),
@@ -38,10 +47,11 @@ IMAGES = {
     "nvidia/k8s/dcgm-exporter": Image(_ANY_RELEASE, operands.exporter_image),
     "nvidia/k8s/container-toolkit": Image(_ANY_RELEASE, operands.toolkit_image),
     "nvidia/cloud-native/k8s-mig-manager": Image(_ANY_RELEASE, operands.mig_manager_image),
-    "nvidia/k8s/cuda-sample": Image(r"vectoradd.*", cuda.VectorAdd, None, ("vectorAdd",)),
-    "nvidia/samples": Image(r"vectoradd.*", cuda.VectorAdd, None, ("vectorAdd",)),
+    "nvidia/k8s/cuda-sample": _SAMPLES,
+    "nvidia/samples": _SAMPLES,
     "cuda-vector-add": Image(_ANY_RELEASE, cuda.VectorAdd),
     "nvidia/cuda": Image(r"\d+\.\d+(\.\d+)?-(cudnn\d*-)?(base|runtime|devel)-.+"),
+    "nginx": Image(_USUAL_TAGS, commands.Service, None, ("nginx",)),
     "busybox": _SHELL_IMAGE,
     "ubuntu": _SHELL_IMAGE,
     "alpine": _SHELL_IMAGE,
@@ -58,6 +68,17 @@ def is_valid(image: str) -> bool:
     return bool(repository(image))
 
 
+def full_name(image: str) -> str:
+    """The name as the container runtime spells it, with Docker Hub and `latest` filled in."""
+    found = _REFERENCE.fullmatch(image)
+    if found is None:
+        return image
+    if found["registry"] in (None, "docker.io"):
+        image = image.removeprefix("docker.io/")
+        image = f"docker.io/{image}" if "/" in found["repository"] else f"docker.io/library/{image}"
+    return image if found["tag"] or "@" in image else f"{image}:latest"
+
+
 def pull_error(image: str) -> str | None:
     """Why pulling fails. Only tags of known images and names in the site's own registry can be missing."""
     found = _REFERENCE.fullmatch(image)
@@ -70,32 +91,52 @@ def pull_error(image: str) -> str | None:
         if known
         else registry == SITE_REGISTRY
     )
-    return f"{image}: not found" if missing else None
+    return f"{full_name(image)}: not found" if missing else None
 
 
 def _own_program(spec: ContainerSpec) -> Image | None:
     """The image, if the container runs its program and not some other command."""
     image = IMAGES.get(repository(spec.image))
-    if image and image.start and (not spec.command or spec.command[0].rsplit("/", 1)[-1] in image.entrypoints):
-        return image
-    return None
+    if image is None or image.start is None:
+        return None
+    # `kubectl run NAME --image=IMAGE -- COMMAND` sets only args. They replace the default command of an image
+    # that takes no arguments.
+    takes_arguments = image.work_key or (spec.args and spec.args[0].startswith("-"))
+    command = spec.command or (() if takes_arguments else spec.args)
+    return image if not command or command[0].rsplit("/", 1)[-1] in image.entrypoints else None
 
 
 def launch(process: Process) -> Program:
+    """Start a container's program. Anyone can write a pod, so a program that raises ends only its own container."""
+    program = _contained(process, _choose, process) or Program(process)
+    for method in ("tick", "signal", "gpu_error"):
+        setattr(program, method, partial(_contained, process, getattr(program, method)))
+    return program
+
+
+def _contained(process: Process, work: Callable[..., Program | None], *arguments: object) -> Program | None:
+    try:
+        return work(*arguments)
+    except BadArguments as error:
+        process.log(str(error))
+        process.end(2)
+    except Exception as error:
+        log.exception("the program of %s failed", process.spec.pod)
+        process.log(f"gpudrill: the lab cannot run this container: {error!r}")
+        process.end(1)
+    return None
+
+
+def _choose(process: Process) -> Program:
     spec = process.spec
     if (image := _own_program(spec)) and image.start:
-        try:
-            return image.start(process)
-        except BadArguments as error:
-            process.log(str(error))
-            process.end(2)
-            return Program(process)
-    argv = [*spec.command, *spec.args]
-    if spec.command or (argv and not argv[0].startswith("-")):
+        return image.start(process)
+    argv, known = [*spec.command, *spec.args], repository(spec.image) in IMAGES
+    if spec.command or (argv and (known or not argv[0].startswith("-"))):
         return commands.command_program(process, argv)
-    if repository(spec.image) in IMAGES or spec.stdin:
+    if known or spec.stdin:
         return commands.command_program(process, ["sh"])
-    return Program(process)
+    return commands.Service(process)
 
 
 def work_key(spec: ContainerSpec) -> str | None:
@@ -103,5 +144,5 @@ def work_key(spec: ContainerSpec) -> str | None:
     image = _own_program(spec)
     try:
         return image.work_key(spec) if image and image.work_key else None
-    except BadArguments:
+    except Exception:  # `launch` says what is wrong with the arguments
         return None

@@ -1,0 +1,133 @@
+"""Steps one pod towards its spec with the model's clock: mounting, starting, restarting and stopping. No I/O."""
+
+from dataclasses import replace
+
+from gpudrill.kube.containers import container_spec
+from gpudrill.kube.references import Missing
+from gpudrill.kube.volumes import mount_of, mounts_of, refreshed
+from gpudrill.kubelet import hooks, probes, pulling
+from gpudrill.kubelet.container import Container, duration
+from gpudrill.kubelet.pod import Pod
+from gpudrill.schema.objects import Object
+
+RETRY_SECONDS = 2.0
+
+
+def step(pod: Pod, now: float) -> None:
+    if pod.ended:
+        return
+    for container in pod.every_container:
+        if container.process and container.process.exit and not container.exit_seen:
+            container.note_exit()
+    deadline = pod.object["spec"].get("activeDeadlineSeconds")
+    if deadline and now - pod.admitted_at >= deadline:
+        pod.fail("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+    if pod.deleting or pod.failure or pod.is_over:
+        _wind_down(pod, now)
+    elif pod.sandbox or _mount(pod, now):
+        if pod.stale:
+            pod.add_debuggers()
+        for container in pod.containers:
+            _keep_running(pod, container, now)
+            if pod.waits_for(container):
+                break
+        for container in pod.debuggers:
+            _keep_running(pod, container, now)
+        pod.stale = False
+
+
+def _wind_down(pod: Pod, now: float) -> None:
+    """Sidecars stop after the other containers, last first, within the same grace period."""
+    pod.kill_at = min(pod.kill_at, now + pod.grace)
+    running = [container for container in pod.every_container if container.running]
+    first = [container for container in running if container.role != "sidecar"] or running[-1:]
+    for container in first if now < pod.kill_at else running:
+        _stop(pod, container, now, pod.kill_at - now, f"Stopping container {container.name}")
+    if not any(container.running for container in running):
+        pod.ended, pod.sandbox = True, False
+
+
+def _stop(pod: Pod, container: Container, now: float, grace: float, why: str) -> None:
+    hooks.stop(container, pod.definition(container), now, grace, why, pod.runtime.run_command)
+
+
+def _mount(pod: Pod, now: float) -> bool:
+    if now < pod.mount_retry_at:
+        return False
+    for volume in pod.object["spec"].get("volumes", []):
+        try:
+            mount_of(pod.runtime.cluster, pod.object, volume, "/")
+        except Missing as missing:
+            problem = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {missing}'
+            if problem != pod.mount_problem:
+                pod.runtime.emit(pod.object, "", "Warning", "FailedMount", problem)
+            pod.mount_problem, pod.mount_retry_at = problem, now + RETRY_SECONDS
+            return False
+    pod.sandbox = True
+    return True
+
+
+def _keep_running(pod: Pod, container: Container, now: float) -> None:
+    definition = pod.definition(container)
+    if container.running:
+        _watch(pod, container, definition, now)
+    elif container.should_run(pod.object["spec"]["restartPolicy"]):
+        fresh_image = container.process is None or container.process.spec.image != definition["image"]
+        if now >= container.retry_at or fresh_image or container.rerun:
+            _start(pod, container, definition, now)
+        elif container.waiting is None:
+            metadata = pod.object["metadata"]
+            which = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+            container.waiting = (
+                "CrashLoopBackOff",
+                f"back-off {duration(container.backoff)} restarting failed container={container.name} pod={which}",
+            )
+            container.announce(
+                "Warning", "BackOff", f"Back-off restarting failed container {container.name} in pod {which}"
+            )
+
+
+def _watch(pod: Pod, container: Container, definition: Object, now: float) -> None:
+    process, name = container.process, container.name
+    assert process is not None
+    if process.spec.image != definition["image"]:
+        container.rerun = True
+        _stop(pod, container, now, pod.grace, f"Container {name} definition changed, will be restarted")
+    elif container.rerun:
+        _stop(pod, container, now, pod.grace, f"Container {name} resize requires restart")
+    elif container.hook_failed:
+        _stop(pod, container, now, pod.grace, "FailedPostStartHook")
+    elif failed := probes.run_probes(container, definition, pod.ip, now, pod.runtime.run_command):
+        grace = definition[f"{failed}Probe"].get("terminationGracePeriodSeconds", pod.grace)
+        _stop(pod, container, now, grace, f"Container {name} failed {failed} probe, will be restarted")
+    elif pod.stale:
+        try:
+            latest = mounts_of(pod.runtime.cluster, pod.object, definition)
+        except Missing:
+            return  # the files stay as they were
+        process.spec = replace(process.spec, mounts=refreshed(process.spec.mounts, latest))
+
+
+def _start(pod: Pod, container: Container, definition: Object, now: float) -> None:
+    runtime = pod.runtime
+    if container.waiting and container.waiting[0] == "CreateContainerConfigError" and not pod.stale:
+        return
+    if not pulling.pull(container, definition, runtime.images, now):
+        return
+    addresses = {"podIP": pod.ip, "podIPs": pod.ip, "hostIP": runtime.address, "hostIPs": runtime.address}
+    seen = pod.object | {"status": pod.object.get("status", {}) | addresses}
+    granted = definition | {"resources": container.resources}
+    try:
+        spec = container_spec(runtime.cluster, seen, granted, container.next_id(pod.uid), container.gpus)
+    except Missing as missing:
+        container.waiting = ("CreateContainerConfigError", str(missing))
+        container.announce("Warning", "Failed", f"Error: {missing}")
+        return
+    container.announce("Normal", "Created", f"Created container: {container.name}")
+    process = runtime.start(spec)
+    container.begin(process, definition)
+    if process.exit and process.exit.reason == "StartError":
+        container.announce("Warning", "Failed", f"Error: {process.exit.message}")
+    else:
+        container.announce("Normal", "Started", f"Started container {container.name}")
+        hooks.post_start(container, definition, runtime.run_command)
