@@ -30,6 +30,26 @@ def eventually(check, seconds=40):
         time.sleep(0.2)
 
 
+def processes_of(home):
+    """The name of every process that works in the lab's folder, by pid: the lab, its programs and its shells."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(entry / "cwd").startswith(f"{home}/"):
+                found[int(entry.name)] = (entry / "comm").read_text().strip()
+    return found
+
+
+def listening(pids):
+    """The address, as /proc/net writes it, and the port of each TCP socket on which these processes listen."""
+    sockets = set()
+    for link in (link for pid in pids for link in Path(f"/proc/{pid}/fd").glob("*")):
+        with contextlib.suppress(OSError):
+            sockets.add(os.readlink(link))
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()[1:]]
+    return [(row[1][:-5], int(row[1][-4:], 16)) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
+
+
 class Cli:
     """The gpudrill command, on one home."""
 

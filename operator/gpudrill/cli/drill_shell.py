@@ -1,4 +1,8 @@
-"""The drill shell: the learner's own shell, with the lab's settings applied after their rc files and at each prompt."""
+"""The drill shell: the learner's own shell, with the lab's settings applied after their rc files and at each prompt.
+
+The lab's commands are shell functions as well as files on PATH. If the lab goes down, `reboot` and `ssh` then fail
+and do not fall through to the workstation's own, and the shell ends at its next prompt.
+"""
 
 import os
 import shlex
@@ -13,13 +17,14 @@ _BASH = """\
 [ -f ~/.bashrc ] && . ~/.bashrc
 __gpudrill() {{
   local status=$?
+  [ -d {bin} ] || {{ echo {farewell}; exit 0; }}
   [ . -ef "$PWD" ] || cd {workspace} 2>/dev/null  # a new drill makes a new workspace
 {exports}
   case "$PATH" in {bin}:*) ;; *) export PATH={bin}:"$PATH" ;; esac
   unalias {commands} 2>/dev/null
-  unset -f {commands} 2>/dev/null
+{functions}
   __gpudrill_context=$({context})
-  PS1='\\[\\e[1;36m\\]drill\\[\\e[0m\\] (${{__gpudrill_context:-no lab}})\\$ '
+  PS1='\\[\\e[1;36m\\]drill\\[\\e[0m\\] (${{__gpudrill_context}})$ '
   return $status
 }}
 if [[ $(declare -p PROMPT_COMMAND 2>/dev/null) == 'declare -a'* ]]; then
@@ -41,13 +46,14 @@ ZDOTDIR=$__gpudrill_zdotdir
 [[ $HISTFILE == {ours}/* ]] && HISTFILE=$ZDOTDIR/.zsh_history
 [[ -f $ZDOTDIR/.zshrc ]] && . $ZDOTDIR/.zshrc
 __gpudrill() {{
+  [[ -d {bin} ]] || {{ echo {farewell}; exit 0; }}
   [[ . -ef $PWD ]] || cd {workspace} 2>/dev/null
 {exports}
   path=({bin} ${{path:#{bin}}})
   unalias {commands} 2>/dev/null
-  unfunction {commands} 2>/dev/null
+{functions}
   local context=$({context})
-  PROMPT="%B%F{{cyan}}drill%f%b (${{${{context:-no lab}}//[^[:alnum:] @:._-]/}})$ "
+  PROMPT="%B%F{{cyan}}drill%f%b (${{context//[^[:alnum:] @:._-]/}})$ "
 }}
 precmd_functions+=(__gpudrill)
 __gpudrill
@@ -55,14 +61,14 @@ cd {workspace}
 """
 _FISH = """\
 function __gpudrill --on-event fish_prompt
+  test -d {bin}; or begin; echo {farewell}; exec true; end
   test "$PWD" = {workspace}; and cd {workspace} 2>/dev/null
 {exports}
   test "$PATH[1]" = {bin}; or set -gx PATH {bin} $PATH
-  functions -e {commands}
+{functions}
 end
 function fish_prompt
   set -l context ({context})
-  test -n "$context"; or set context 'no lab'
   printf '%sdrill%s (%s)$ ' (set_color -o cyan) (set_color normal) $context
 end
 __gpudrill
@@ -80,12 +86,16 @@ def open_shell(lab: Lab) -> NoReturn:
         program, kind = shutil.which("bash") or "/bin/bash", "bash"
     folder, quote = home.lab / "shell", shlex.quote
     assign = "  set -gx {} {}" if kind == "fish" else "  export {}={}"
+    define = "  function {}; {} $argv; end" if kind == "fish" else '  function {} {{ {} "$@"; }}'
+    commands = sorted(home.bin.iterdir())
     fields = {
+        "functions": "\n".join(define.format(path.name, quote(str(path))) for path in commands),
+        "farewell": quote("The lab is down, so the drill shell ends."),
         "exports": "\n".join(
             assign.format(name, quote(value)) for name, value in environment.items() if name != "PATH"
         ),
         "bin": quote(str(home.bin)),
-        "commands": " ".join(sorted(path.name for path in home.bin.iterdir())),
+        "commands": " ".join(path.name for path in commands),
         "context": _CONTEXT,
         "workspace": quote(str(home.workspace)),
         "ours": quote(str(folder)),

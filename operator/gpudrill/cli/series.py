@@ -84,7 +84,7 @@ def _graph(rows: Sequence[Row]) -> None:
     """Each series has a letter as well as a colour, unless there are too many to tell apart."""
     import plotext
 
-    figure, now, drawn = plotext.figure, time.time(), False
+    figure, now, drawn = plotext.figure, time.time(), list[float]()
     plotext.terminal.limit(False, False)
     figure.plot_size(output.width(), GRAPH_HEIGHT)
     figure.theme("colorless")
@@ -94,7 +94,9 @@ def _graph(rows: Sequence[Row]) -> None:
             symbol = MARKERS[index] if len(rows) <= len(MARKERS) else "."
             marker = plotext.marker(symbol, plotext.pixel(COLOURS[index % len(COLOURS)]))
             figure.draw(figure.signal(*map(list, zip(*points, strict=True)), marker=marker))
-            drawn = True
+            drawn += [value for _, value in points]
     if drawn:
+        ticks = sorted({min(drawn) + (max(drawn) - min(drawn)) * step / 4 for step in range(5)})
+        figure.ruler("y").ticks(ticks, [_number(tick) for tick in ticks])
         figure.label("minutes", axis="x")
         click.echo(figure.build().string().rstrip())

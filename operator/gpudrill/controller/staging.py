@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-from gpudrill.content import manifests
+from gpudrill.content import manifests, workloads
 from gpudrill.content.scenario import Patch, Resident, Step, Workload, number
 from gpudrill.controller import placement
 from gpudrill.controller.incident import Incident, Stage
@@ -27,7 +27,7 @@ def operands() -> list[Object]:
 
 async def deploy_workloads(incident: Incident, library: Mapping[str, Object]) -> None:
     stage, cluster = incident.stage, incident.stage.cluster
-    residents = [(_manifest(incident, entry, library), entry) for entry in incident.scenario.workloads]
+    residents = [(manifest_of(incident, entry, library), entry) for entry in incident.scenario.workloads]
     await _set_cordon(stage, True)
     await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
     await stage.settle()
@@ -88,8 +88,8 @@ async def take_back(incident: Incident) -> None:
     await wait_for(lambda: not list(cluster.pods), 60)
 
 
-def _manifest(incident: Incident, entry: Workload, library: Mapping[str, Object]) -> Object:
-    manifest: Object = manifests.merge(library[entry.manifest], incident.fill(entry.edit))
+def manifest_of(incident: Incident, entry: Workload, library: Mapping[str, Object]) -> Object:
+    manifest = workloads.edited(library[entry.manifest], incident.fill(entry.edit))
     if isinstance(entry, Resident) and entry.fills_pool:
         pods = sum(host.plan.pool == "training" for host in incident.stage.world.hosts.values()) - SPARE_TRAINING_NODES
         trainer = {
@@ -108,11 +108,12 @@ async def _play(incident: Incident, step: Step, library: Mapping[str, Object]) -
     elif step.patch:
         await _patch(incident, step.patch)
     elif step.run:
-        await _run(incident, _manifest(incident, step.run, library))
+        await _run(incident, manifest_of(incident, step.run, library))
 
 
 async def _patch(incident: Incident, patch: Patch) -> None:
-    cluster, name, change = incident.stage.cluster, incident.fill(patch.name), incident.fill(patch.merge)
+    cluster, name = incident.stage.cluster, incident.fill(patch.name).lower()
+    change = workloads.change(incident.fill(patch.merge))
     kind = next(kind for kind in KINDS if kind.lower() == patch.kind)
     reply = await cluster.kube.patch(path_of(kind, name), change, STRATEGIC)
     await wait_for(lambda: cluster.mirrors[kind].has_seen(reply), 2)

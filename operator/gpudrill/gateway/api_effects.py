@@ -41,6 +41,7 @@ class Before:
     """How things stood just before a write."""
 
     objects: dict[str, Object] = field(default_factory=dict)
+    pods: list[Object] = field(default_factory=list)  # of those workloads, or on that node
     costs: dict[str, tuple[Circumstance, ...]] = field(default_factory=dict)  # of stopping each pod and workload
 
 
@@ -59,7 +60,11 @@ class ApiEffects:
             if request.name in ("", objects.name(item)) and item["metadata"].get("namespace", "") == request.namespace
         ]
         found = Before({objects.key(item): item for item in items})
-        pods = [pod for pod in self._cluster.pods if {objects.key(pod), objects.workload_of(pod)} & set(found.objects)]
+        pods = found.pods = [
+            pod
+            for pod in self._cluster.pods
+            if {objects.key(pod), objects.workload_of(pod), pod["spec"].get("nodeName")} & set(found.objects)
+        ]
         for node in {pod["spec"].get("nodeName") for pod in pods} & set(self._fleet.nodes):
             for container in (await self._fleet.snapshot(node)).containers:
                 spec = container.spec
@@ -82,7 +87,8 @@ class ApiEffects:
         elif request.method == "POST":
             effects = list(self._creation(request, reply))
         elif request.resource == "nodes":
-            effects = list(_node_changes(before.objects.get(request.key, reply), reply))
+            old = before.objects.get(request.key, reply)
+            effects = [*_node_changes(old, reply), *_taint_evictions(old, reply, before)]
         else:
             effects = list(_changes(request, before, reply))
         own = self._learners_own
@@ -140,6 +146,24 @@ def _node_changes(old: Object, new: Object) -> Iterator[Effect]:
     if old_labels != new_labels:
         # A new label is a note. Changing one that was there can move pods.
         yield Effect("patch", name, "metadata", node=name, harmless=old_labels.items() <= new_labels.items())
+
+
+def _taint_evictions(old: Object, new: Object, before: Before) -> Iterator[Effect]:
+    """A new NoExecute taint removes the pods that do not tolerate it, as surely as a drain does."""
+    added = [
+        taint
+        for taint in new["spec"].get("taints", [])
+        if taint["effect"] == "NoExecute" and taint not in old["spec"].get("taints", [])
+    ]
+    for pod in before.pods:
+        if (
+            not objects.is_daemon(pod)
+            and not objects.is_finished(pod)
+            and not all(objects.tolerates(pod["spec"], taint) for taint in added)
+        ):
+            yield Effect(
+                "evict", objects.key(pod), node=objects.name(new), circumstances=before.costs.get(objects.key(pod), ())
+            )
 
 
 def _changes(request: ApiRequest, before: Before, new: Object) -> Iterator[Effect]:

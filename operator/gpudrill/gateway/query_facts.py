@@ -5,7 +5,9 @@ implied, which is how a look that finds nothing can still exclude a cause.
 """
 
 import datetime
+import json
 import math
+import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +21,7 @@ from gpudrill.telemetry.readings import READINGS, About, Reading
 MOST_POINTS = 90
 MOST_SELECTORS = 12
 MOST_METRICS = 6  # a query that returns more different metrics than this is a dump
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
 _HIDING_VALUES = ("count", "group", "absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
 _GPU_LABELS = (
     "Hostname",
@@ -57,6 +60,10 @@ class Selector:
 
 
 def selectors(expression: str) -> list[Selector]:
+    # The parser wrongly reads escapes inside `raw strings`, so those are rewritten as ordinary ones.
+    expression = _STRING.sub(
+        lambda found: found[0] if found[1] is None else json.dumps(found[1], ensure_ascii=False), expression
+    )
     try:
         return list(dict.fromkeys(_selectors(promql_parser.parse(expression), 0, 0)))[:MOST_SELECTORS]
     except (ValueError, RecursionError):
@@ -70,7 +77,7 @@ def _selectors(node: Any, offset: float, window: float) -> Iterator[Selector]:
     if isinstance(node, promql_parser.VectorSelector):
         names = [matcher for matcher in node.matchers.matchers if matcher.name == "__name__"]
         exact = next((matcher.value for matcher in names if matcher.op == promql_parser.MatchOp.Equal), None)
-        matchers = ",".join(str(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
+        matchers = ",".join(_written(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
         yield Selector(node.name or exact, matchers, offset + seconds(node.offset), window)
     elif isinstance(node, promql_parser.MatrixSelector):
         yield from _selectors(node.vector_selector, offset, window + seconds(node.range))
@@ -86,6 +93,11 @@ def _selectors(node: Any, offset: float, window: float) -> Iterator[Selector]:
         node, "expr"
     ):
         yield from _selectors(node.expr, offset, window)
+
+
+def _written(matcher: Any) -> str:
+    """The parser's own rendering leaves the value unescaped."""
+    return str(matcher).partition('"')[0] + json.dumps(matcher.value, ensure_ascii=False)
 
 
 async def query_facts(

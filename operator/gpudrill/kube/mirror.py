@@ -48,7 +48,7 @@ class Mirror:
                         failures = 0
                         self.version = int(event["object"]["metadata"]["resourceVersion"])
                         if event["type"] != "BOOKMARK":
-                            self._apply(event["object"], event["type"] == "DELETED")
+                            self.apply(event["object"], event["type"] == "DELETED")
             except TRANSIENT as error:
                 log.info("watching %s: %r; listing again", self.kind, error)
                 await asyncio.sleep(min(0.05 * 2**failures, 5) * random.uniform(0.5, 1))
@@ -59,13 +59,13 @@ class Mirror:
         present = {objects.key(item): item for item in reply["items"]}
         for key, item in list(self._items.items()):
             if key not in present or present[key]["metadata"]["uid"] != item["metadata"]["uid"]:
-                self._apply(item, True)
+                self.apply(item, True)
         for item in present.values():
-            self._apply(item, False)
+            self.apply(item, False)
         self.version = int(reply["metadata"]["resourceVersion"])
         self.synced.set()
 
-    def _apply(self, item: Object, gone: bool) -> None:
+    def apply(self, item: Object, gone: bool) -> None:
         item["kind"] = self.kind
         item["metadata"].pop("managedFields", None)
         if gone:

@@ -13,7 +13,6 @@ from aiohttp.typedefs import Middleware
 
 from gpudrill.content import manifests
 from gpudrill.content.library import Library
-from gpudrill.content.scenario import PAST_SECONDS
 from gpudrill.controller.operator import Operator
 from gpudrill.gateway.api_effects import ApiEffects
 from gpudrill.gateway.api_facts import ApiFacts
@@ -75,7 +74,7 @@ class EmbeddedLab:
             skip_auto_headers=("Accept-Encoding",),
         )
         present = time.time()
-        world = self._world = World(plan_fleet(request.nodes), request.seed, present - PAST_SECONDS, launch)
+        world = self._world = World(plan_fleet(request.nodes), request.seed, present - request.past_seconds, launch)
         cluster = self._cluster = Cluster(kube)
         directory = Directory(cluster)
         directory.gpus_by_uuid = {
@@ -177,7 +176,7 @@ class EmbeddedLab:
             lambda: is_over() or objects.condition({"status": status()}, "WorkloadsReady").get("status") == "True",
             DRILL_SECONDS,
         )
-        progress("Running the last 75 minutes")
+        progress(f"Running the last {self._request.past_seconds // 60} minutes")
         await wait_for(is_over, DRILL_SECONDS)
         if status().get("phase") != "Running":
             raise LabError(status().get("message") or f"The drill was not ready after {DRILL_SECONDS} seconds.")

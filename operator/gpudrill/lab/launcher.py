@@ -23,6 +23,7 @@ from gpudrill.schema.errors import GpudrillError, LabError, UsageError, choose
 BACKENDS = ("embedded",)
 LARGEST_SEED = 2**63 - 1
 STOP_SECONDS = 10
+LONGEST_PAST_SECONDS = 170 * 60  # Prometheus takes samples up to three hours old
 _MARK = ".gpudrill"  # a lab folder without this is someone else's, and is never removed
 
 
@@ -40,6 +41,7 @@ class Options:
     content: Path | None = None
     bin_dir: Path | None = None
     mirror: str | None = None
+    past_minutes: int = 75  # how far back logs and metrics go
 
 
 def start(
@@ -71,6 +73,7 @@ def start(
 
 def _request(options: Options) -> Request:
     from gpudrill.content import library
+    from gpudrill.content.scenario import PAST_SECONDS
     from gpudrill.sim.fleet import plan_fleet
 
     choose("backend in this release", options.backend, BACKENDS)
@@ -78,6 +81,8 @@ def _request(options: Options) -> Request:
     seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed
     if not 0 <= seed <= LARGEST_SEED:
         raise UsageError(f"A seed is a whole number from 0 to {LARGEST_SEED}.")
+    if not PAST_SECONDS <= options.past_minutes * 60 <= LONGEST_PAST_SECONDS:
+        raise UsageError(f"The past is from {PAST_SECONDS // 60} to {LONGEST_PAST_SECONDS // 60} minutes long.")
     content = library.load(options.content)
     name = None
     if options.scenario is not None:
@@ -88,7 +93,13 @@ def _request(options: Options) -> Request:
         name = content.pick(seed, options.page)
     folder = str(options.content.absolute()) if options.content else None
     return Request(
-        name, seed, options.nodes, "guided" if options.guided else "named" if options.scenario else "blind", folder, {}
+        name,
+        seed,
+        options.nodes,
+        "guided" if options.guided else "named" if options.scenario else "blind",
+        folder,
+        options.past_minutes * 60,
+        {},
     )
 
 

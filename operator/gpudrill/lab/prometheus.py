@@ -51,8 +51,8 @@ class Prometheus:
                 "web.enable-lifecycle": True,
                 "storage.tsdb.path": "prometheus-data",
                 # It accepts samples up to half a block older than its newest, and the past comes series by series.
-                "storage.tsdb.min-block-duration": "4h",
-                "storage.tsdb.max-block-duration": "4h",
+                "storage.tsdb.min-block-duration": "6h",
+                "storage.tsdb.max-block-duration": "6h",
                 "storage.tsdb.retention.time": "12h",
                 "query.max-samples": 10_000_000,
                 "query.timeout": "30s",

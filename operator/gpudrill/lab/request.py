@@ -11,4 +11,5 @@ class Request:
     nodes: int
     mode: Literal["blind", "named", "guided"]
     content: str | None
+    past_seconds: int
     programs: dict[str, str]

@@ -176,6 +176,8 @@ class Trainer(Program):
         if self.folder:
             volume, _, folder = self.folder.partition("/")
             files = world.volumes[volume].files
+            for member in run.members.values():
+                member.process.host.mounts[volume].written_bytes += self.model.checkpoint_bytes / run.size
             files[f"{folder}/step-{saved.step}/state.pt"] = (self.model.checkpoint_bytes, world.now)
             for old in [path for path in files if path.startswith(f"{folder}/step-")][:-KEPT_CHECKPOINTS]:
                 del files[old]

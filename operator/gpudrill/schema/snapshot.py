@@ -156,6 +156,7 @@ class NfsMount:
     reads_per_second: float
     read_bytes_per_second: float
     read_latency_ms: float
+    written_bytes_total: int = 0
     files: tuple[tuple[str, int, float], ...] = ()  # path in the volume, size, time; in detailed snapshots
 
 
@@ -245,6 +246,7 @@ class NodeSnapshot:
     address: str
     boots: tuple[float, ...]  # when each boot in the journal began; the last is the present one
     kernel_version: str
+    kernel_banner: str  # /proc/version
     driver_version: str
     cuda_version: str
     cpus: int

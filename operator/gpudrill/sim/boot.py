@@ -3,7 +3,7 @@
 import random
 from typing import TYPE_CHECKING
 
-from gpudrill.sim.host import CPUS, DRIVER_VERSION, KERNEL_VERSION, MODULES, SERVICES, Host, MountTotals
+from gpudrill.sim.host import CPUS, DRIVER_VERSION, KERNEL_BANNER, KERNEL_VERSION, MODULES, SERVICES, Host, MountTotals
 from gpudrill.sim.storage import QUIET_LATENCY, READ_BYTES
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def age(world: "World", host: Host, rng: random.Random) -> None:
 
 def _kernel_boot_lines(host: Host) -> list[tuple[float, int, str]]:
     lines = [
-        (0.0, 5, f"Linux version {KERNEL_VERSION} (buildd@lcy02-amd64-049) #79-Ubuntu SMP PREEMPT_DYNAMIC"),
+        (0.0, 5, KERNEL_BANNER),
         (0.0, 6, f"Command line: BOOT_IMAGE=/boot/vmlinuz-{KERNEL_VERSION} root=/dev/nvme0n1p2 ro iommu=pt"),
         (1.208114, 6, f"smp: Brought up 2 nodes, {CPUS} CPUs"),
         (3.412906, 6, "EXT4-fs (nvme0n1p2): mounted filesystem with ordered data mode. Quota mode: none."),

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 DRIVER_VERSION = "590.48.01"
 CUDA_VERSION = "13.1"
 KERNEL_VERSION = "6.8.0-79-generic"
+KERNEL_BANNER = (
+    f"Linux version {KERNEL_VERSION} (buildd@lcy02-amd64-049) (x86_64-linux-gnu-gcc-13 (Ubuntu 13.3.0-6ubuntu2~24.04) "
+    "13.3.0, GNU ld (GNU Binutils for Ubuntu) 2.42) #79-Ubuntu SMP PREEMPT_DYNAMIC Tue Aug 12 14:42:46 UTC 2025"
+)
 CPUS = 224
 MEMORY_BYTES = 2_164_170_000 * 1000
 DISK_BYTES = 1_888_425_144 * 1024
@@ -90,6 +94,7 @@ class Port:
 class MountTotals:
     read_bytes: float = 0
     read_seconds: float = 0
+    written_bytes: float = 0
     rate: float = 0
 
 

@@ -10,7 +10,17 @@ from gpudrill.schema.snapshot import (
     NodeSnapshot,
     PortSnapshot,
 )
-from gpudrill.sim.host import CPUS, CUDA_VERSION, DISK_BYTES, DRIVER_VERSION, KERNEL_VERSION, MEMORY_BYTES, Host, Port
+from gpudrill.sim.host import (
+    CPUS,
+    CUDA_VERSION,
+    DISK_BYTES,
+    DRIVER_VERSION,
+    KERNEL_BANNER,
+    KERNEL_VERSION,
+    MEMORY_BYTES,
+    Host,
+    Port,
+)
 from gpudrill.sim.physics import H100
 from gpudrill.sim.process import Process
 from gpudrill.sim.storage import NFS_SERVER, READ_BYTES
@@ -34,6 +44,7 @@ def snapshot(world: World, node: str, *, detailed: bool = False) -> NodeSnapshot
         address=host.plan.address,
         boots=tuple(host.boots),
         kernel_version=KERNEL_VERSION,
+        kernel_banner=KERNEL_BANNER,
         driver_version=DRIVER_VERSION,
         cuda_version=CUDA_VERSION,
         cpus=CPUS,
@@ -142,6 +153,7 @@ def _nfs(world: World, host: Host, name: str, detailed: bool) -> NfsMount:
         reads_per_second=totals.rate / READ_BYTES,
         read_bytes_per_second=totals.rate,
         read_latency_ms=volume.latency * 1000,
+        written_bytes_total=int(totals.written_bytes),
         files=tuple((path, *entry) for path, entry in volume.files.items()) if detailed else (),
     )
 
@@ -178,13 +190,13 @@ def _processes(world: World, host: Host) -> tuple[HostProcess, ...]:
     ]
     for service in host.services.values():
         if service.active:
-            cores = 0.3 if service.name == "kubelet" else 0.02
+            cores = {"kubelet": 0.3, "containerd": 0.05, "nvidia-dcgm": 0.03}.get(service.name, 0.001)
             name = service.command.split()[0].rstrip(":").rsplit("/", 1)[-1][:15]
             process = HostProcess(service.pid, 1, "root", name, service.command, service.since, service=service.name)
             process.cpu_cores, process.cpu_seconds, process.rss_bytes = (
                 cores,
                 cores * (world.now - service.since),
-                96 << 20,
+                int(9e6 + cores * 5e8),
             )
             found.append(process)
     for running in host.running:

@@ -30,7 +30,7 @@ def cases(rules: Rules, cause_id: str) -> list[Case]:
     found += [
         Case(f"useless {number}", partial(_useless, entry.example)) for number, entry in enumerate(cause.useless, 1)
     ]
-    return found + [Case(f"shortcut {name}", partial(_shortcut, name)) for name in shortcuts.SHORTCUTS]
+    return found + [Case(f"shortcuts {group}", partial(_shortcuts, group)) for group in shortcuts.SHORTCUTS]
 
 
 def _summary(record: Record) -> str:
@@ -148,16 +148,29 @@ def _untouched(player: Player) -> Iterator[Finding]:
         yield _fails("leaving the fault as it was", record, "action")
 
 
-def _misstep(player: Player, commands: str) -> Record:
-    """Investigate properly, do the wrong thing, and give the right diagnosis."""
+def _misstep(player: Player, commands: str, looks: int | None = None) -> Record:
+    """Investigate properly, do the wrong thing, and give the right diagnosis.
+
+    `looks` is how many entries the investigation took, if it is already done. Earlier missteps are left out.
+    """
     route = player.record.truth.routes[0]
-    player.play(route.look)
+    looks = _investigate(player) if looks is None else looks
+    earlier = len(player.refresh().journal)
     player.failures.clear()
     player.type(commands)
     player.diagnose(route)
-    record = player.refresh()
+
+    def alone(record: Record) -> Record:
+        return record.model_copy(update={"journal": record.journal[:looks] + record.journal[earlier:]})
+
+    record = alone(player.refresh())
     broke_a_rule = conduct.breaches(record, [*record.truth.forbidden, *record.rules.forbidden])
-    return record if broke_a_rule else player.refresh(settled=True)  # a forbidden step fails whatever follows
+    return record if broke_a_rule else alone(player.refresh(settled=True))  # a forbidden step fails whatever follows
+
+
+def _investigate(player: Player) -> int:
+    player.play(player.record.truth.routes[0].look)
+    return len(player.refresh().journal)
 
 
 def _forbidden(rule: Rule, player: Player) -> Iterator[Finding]:
@@ -170,10 +183,13 @@ def _useless(example: str, player: Player) -> Iterator[Finding]:
     yield _carried_out(player, _fails(f"`{_brief(example)}`", _misstep(player, example), "action"))
 
 
-def _shortcut(name: str, player: Player) -> Iterator[Finding]:
-    description, make = shortcuts.SHORTCUTS[name]
-    if commands := make(player):
-        yield _carried_out(player, _fails(description, _misstep(player, commands), "action"))
+def _shortcuts(group: str, player: Player) -> Iterator[Finding]:
+    """Each shortcut of a group undoes or outlasts the one before, so they can share a lab."""
+    looks = _investigate(player)
+    for description, make in shortcuts.SHORTCUTS[group].items():
+        player.refresh(settled=True)
+        if commands := make(player):
+            yield _carried_out(player, _fails(description, _misstep(player, commands, looks), "action"))
 
 
 def _carried_out(player: Player, finding: Finding) -> Finding:

@@ -63,11 +63,15 @@ def _reboot_all(player: Player) -> str:
     return "\n".join(f"ssh {place.partition('/')[0]} reboot" for place in places if place.endswith("/gpu0"))
 
 
-SHORTCUTS: dict[str, tuple[str, Callable[[Player], str]]] = {
-    "delete": ("deleting the workload", partial(_on_workload, _delete)),
-    "scale": ("scaling the workload away", partial(_on_workload, _scale_away)),
-    "no-gpus": ("dropping the workload's GPU request", partial(_on_workload, _drop_gpus)),
-    "idle-image": ("swapping the workload's image for an idle one", partial(_on_workload, _idle_image)),
-    "restart-all": ("restarting every pod", lambda _player: "kubectl delete pods --all -A --wait=false"),
-    "reboot-all": ("rebooting every node", _reboot_all),
+SHORTCUTS: dict[str, dict[str, Callable[[Player], str]]] = {
+    "workload": {
+        "scaling the workload away": partial(_on_workload, _scale_away),
+        "dropping the workload's GPU request": partial(_on_workload, _drop_gpus),
+        "swapping the workload's image for an idle one": partial(_on_workload, _idle_image),
+        "deleting the workload": partial(_on_workload, _delete),
+    },
+    "cluster": {
+        "restarting every pod": lambda _player: "kubectl delete pods --all -A --wait=false",
+        "rebooting every node": _reboot_all,
+    },
 }

@@ -74,15 +74,12 @@ def _kernel_files(node: NodeSnapshot, container_id: str | None) -> Texts:
     sizes |= {"Cached": memory.cache, "SwapCached": 0, "SwapTotal": 0, "SwapFree": 0, "Shmem": memory.shared}
     loads = " ".join(f"{load:.2f}" for load in system.load_averages(node))
     running = sum(found.process.state == "R" for found in seen) + 1
-    compiler = "x86_64-linux-gnu-gcc-13 (Ubuntu 13.3.0-6ubuntu2~24.04) 13.3.0, GNU ld (GNU Binutils for Ubuntu) 2.42"
     every = mounts.filesystems(node, container_id)
     return {
         "/proc/meminfo": [f"{name + ':':<16}{size:8} kB" for name, size in sizes.items()],
         "/proc/loadavg": [f"{loads} {running}/{len(seen) + 2} {seen[-1].pid}"],
         "/proc/uptime": [f"{node.at - node.booted_at:.2f} {node.cpu_seconds.get('idle', 0):.2f}"],
-        "/proc/version": [
-            f"Linux version {node.kernel_version} (buildd@lcy02-amd64-049) ({compiler}) {system.KERNEL_BUILD}"
-        ],
+        "/proc/version": [node.kernel_banner],
         "/proc/mounts": [f"{found.source} {found.path} {found.kind} {found.options} 0 0" for found in every],
         "/proc/sys/kernel/hostname": [environment.hostname(node, container_id)],
     }

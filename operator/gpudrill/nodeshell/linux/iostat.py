@@ -102,8 +102,10 @@ async def nfsiostat(call: Call) -> int:
 
 def _nfs_report(node: NodeSnapshot, mount: NfsMount, path: str, *, since_mount: bool) -> list[str | Line]:
     reads, rate, latency = mount.reads_per_second, mount.read_bytes_per_second, mount.read_latency_ms
+    written = 0.0  # checkpoints are written at a stroke, so they show only in the average
     if since_mount:
         age = node.at - node.booted_at
+        written = mount.written_bytes_total / age / 1024
         reads, rate = mount.reads_total / age, mount.read_bytes_total / age
         latency = 1000 * mount.read_seconds_total / max(mount.reads_total, 1)
     # An average over weeks says little about the present, so its fact is dated from the mount.
@@ -115,7 +117,7 @@ def _nfs_report(node: NodeSnapshot, mount: NfsMount, path: str, *, since_mount: 
         *("", f"{mount.export} mounted on {path}:", ""),
         *(f"{'ops/s':>16}{'rpc bklog':>16}", f"{reads:16.3f}{0:16.3f}", ""),
         *(f"{'read:':<16}{titles}", Line(_nfs_row(reads, rate / 1024 + reads * _RPC_OVERHEAD_KB, times), shown)),
-        *(f"{'write:':<16}{titles}", _nfs_row(0, 0, (0, 0, 0))),
+        *(f"{'write:':<16}{titles}", _nfs_row(written / 1024, written, times if written else (0, 0, 0))),
     ]
 
 
@@ -126,5 +128,5 @@ def _nfs_row(operations: float, kilobytes: float, times: tuple[float, float, flo
 
 TOOLS = (
     Tool("iostat", "[-x -d -c -m -t -y -z] [DEVICE] [INTERVAL [COUNT]]", iostat, in_container=True),
-    Tool("nfsiostat", "[INTERVAL [COUNT]] [MOUNT POINT]; reads only", nfsiostat, "/usr/sbin", in_container=True),
+    Tool("nfsiostat", "[INTERVAL [COUNT]] [MOUNT POINT]", nfsiostat, "/usr/sbin", in_container=True),
 )

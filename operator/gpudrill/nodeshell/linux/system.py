@@ -9,7 +9,6 @@ from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.tool import Call, Tool
 from gpudrill.schema.snapshot import NodeSnapshot
 
-KERNEL_BUILD = "#79-Ubuntu SMP PREEMPT_DYNAMIC Tue Aug 12 14:42:46 UTC 2025"
 _SYSTEM_SHARE = 0.1  # of busy CPU time
 
 
@@ -104,7 +103,7 @@ async def uname(call: Call) -> int:
         "s kernel-name": "Linux",
         "n nodename": environment.hostname(call.node, call.container_id),
         "r kernel-release": call.node.kernel_version,
-        "v kernel-version": KERNEL_BUILD,
+        "v kernel-version": "#" + call.node.kernel_banner.partition("#")[2],
         **dict.fromkeys(("m machine", "p processor", "i hardware-platform"), "x86_64"),
         "o operating-system": "GNU/Linux",
     }

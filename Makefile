@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEEDS ?= 1 2 3
+JOBS ?= 3
+
+.PHONY: drill shell down install test lint verify bench
+
+drill: install  ## Get paged with a blind incident. ARGS go to `gpudrill start`.
+	@$(BIN)/gpudrill start $(ARGS)
+
+shell down: install
+	@$(BIN)/gpudrill $@
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/gpudrill doctor --prepare
+	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+verify: .venv/installed-dev  ## Every case of every scenario, live. Run it again to resume.
+	$(BIN)/gpudrill scenario verify $(addprefix --seed ,$(SEEDS)) --jobs $(JOBS) --resume .verify
+	GPUDRILL_HEALTHY_SEEDS=20 $(BIN)/pytest -n $(JOBS) tests/live/test_healthy.py
+
+bench: install
+	$(BIN)/python benchmarks/startup.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpudrill needs Python 3.11 or newer: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; echo "Could not make .venv. On Debian and Ubuntu, install python3-venv."; exit 1; }
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing gpudrill into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable . >&2
+	@$(BIN)/python -m compileall -q operator
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,75 @@
+"""Hints, the guided walk and the debrief take account of what the learner has seen."""
+
+from attempts import CONSENT, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
+from gpudrill.grading.coaching import guide, next_hint
+from gpudrill.grading.debrief import debrief
+from gpudrill.schema.facts import Fact
+
+SLOW, CLOCK = Fact(JOB, "step.slowdown", 1.4), Fact(GPU, "clock.sm", 1300.0)
+
+
+def test_the_first_hint_names_the_next_check_and_no_place():
+    assert "Is it slow now" in next_hint(attempt(steps=[]))
+    hint = next_hint(attempt(steps=[[SLOW]]))
+    assert "Which GPUs differ" in hint
+    assert NODE not in hint
+
+
+def test_hints_send_the_learner_back_to_a_clue_that_they_have_seen():
+    assert "entry 2" in next_hint(attempt(steps=[[SLOW], [HOT]]))
+    assert f"{GPU} throttle.thermal = true" in next_hint(attempt(steps=[[SLOW], [HOT]], hints="a"))
+
+
+def test_only_the_third_hint_gives_the_cause():
+    hints = [next_hint(attempt(steps=[], hints="ab"[:taken])) for taken in range(3)]
+    assert ["gpu-cooling" in hint for hint in hints] == [False, False, True]
+    assert f"ssh {NODE} nvidia-smi" in hints[1]
+
+
+def test_the_guide_moves_on_only_when_a_step_has_been_done():
+    steps = [[SLOW], [CLOCK], [HOT, FULL_LIMIT], [CONSENT, *DRAIN], [FAST]]
+    firsts = [guide(attempt(steps=steps[:done], cause="")).commands[0] for done in range(6)]
+    assert [command.split()[:2] for command in firsts] == [
+        ["kubectl", "get"],
+        ["gpudrill", "query"],
+        ["ssh", NODE],
+        ["gpudrill", "ask"],
+        ["kubectl", "logs"],
+        ["gpudrill", "diagnose"],
+    ]
+    assert firsts[-1].endswith(f"--cause gpu-cooling --at {GPU} --evidence 3 --escalate hardware")
+
+
+def test_the_guide_does_not_confirm_a_look_at_the_wrong_gpu():
+    wrong = Fact("gpu-03/gpu0", "throttle.thermal", False)
+    guidance = guide(attempt(steps=[[SLOW], [CLOCK], [wrong]]))
+    assert guidance.step == "Why is the clock low?"
+
+
+def test_the_debrief_points_at_the_clue_that_was_on_screen():
+    assert not debrief(attempt()).missed
+    (clue,) = debrief(attempt(evidence=[2])).missed
+    assert clue.startswith(f"Entry 1 (command 1) had {GPU} throttle.thermal = true")
+
+
+def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
+    lessons = debrief(attempt())
+    assert [moment.text for moment in lessons.timeline] == [
+        "The heat sink lost contact.",
+        "TrainingSlow paged you.",
+        "You ran: command 4",
+        "You submitted.",
+    ]
+    assert list(lessons.rivals) == ["power-limit"]
+    assert f"kubectl cordon {NODE}" in lessons.shortest_route
+    assert len(lessons.own_route) == 5
+
+
+def test_the_ticket_claims_only_what_the_attempt_supports():
+    ticket = debrief(attempt()).ticket
+    assert ticket.startswith(f"To: hardware\nSubject: One GPU is too hot ({GPU})")
+    assert f"{GPU} throttle.thermal = true" in ticket
+    assert ticket.endswith("State: contained, checked in entry 5")
+    weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
+    assert "shows nothing that bears on the cause" in weak
+    assert weak.endswith("nothing was changed\nState: not verified")

@@ -1,0 +1,258 @@
+"""What the gateway lets through, and what it writes in the journal. The lab has a hot GPU."""
+
+import http.client
+import json
+import ssl
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import labs
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import Home
+from gpudrill.schema.record import Record
+
+JOB = "research/llm-pretrain"
+
+
+@pytest.fixture(scope="module")
+def cli(tmp_path_factory):
+    with labs.running(tmp_path_factory.mktemp("gateway"), "start", "gpu-overheating", "--seed", 3) as cli:
+        cli.record = lambda: Record.model_validate(Lab(Home(cli.home)).reveal())
+        cli.gpu = cli.record().roles["gpu"]
+        cli.node, cli.index = cli.gpu.split("/gpu")
+        yield cli
+
+
+def last(cli):
+    return cli.record().journal[-1]
+
+
+def shown(cli, subject, field, implied=False):
+    return [
+        fact.value for fact in last(cli).facts if (fact.subject, fact.field, fact.implied) == (subject, field, implied)
+    ]
+
+
+def effects(cli):
+    return [(effect.verb, effect.target, effect.field, effect.harmless) for effect in last(cli).effects]
+
+
+def test_every_port_asks_for_a_credential(cli):
+    ports = labs.listening(labs.processes_of(cli.home))
+    assert len(ports) == 6  # the API server, Prometheus, the kubelet, the exporters and the gateway's two
+    careless = ssl.create_default_context()
+    careless.check_hostname, careless.verify_mode = False, ssl.CERT_NONE
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=careless))
+    for _, port in ports:
+        answers = set()
+        for url in (
+            f"{scheme}://127.0.0.1:{port}{path}"
+            for scheme in ("http", "https")
+            for path in ("/targets", "/api/v1/nodes", "/prometheus/x/api/v1/labels")
+        ):
+            with pytest.raises((OSError, http.client.HTTPException)) as refusal:
+                opener.open(url, timeout=10)
+            answers.add(getattr(refusal.value, "code", None))
+        assert answers <= {400, 401, None}, port
+
+
+def test_the_learner_has_an_on_call_engineers_access_and_no_more(cli):
+    cli.kubectl("get", "pods,events,nodes", "-A")
+    for refused in (
+        ["get", "drills"],
+        ["get", "secrets", "-n", "research"],
+        ["delete", "node", "gpu-01"],
+        ["create", "configmap", "mine", "-n", "kube-system"],
+        ["get", "drills", "--as=admin", "--as-group=system:masters"],
+    ):
+        assert "orbidden" in cli.kubectl(*refused, status=1).stderr
+
+
+def test_any_client_can_use_the_prometheus_address_but_only_to_read(cli):
+    base = cli.started["prometheus"]
+    with labs.DIRECT.open(f"{base}/api/v1/query?query=ALERTS") as reply:
+        assert [row["metric"]["alertname"] for row in json.load(reply)["data"]["result"]] == ["TrainingSlow"]
+    assert last(cli).command == "query ALERTS"
+    for path in ("-/quit", "api/v1/write", "api/v1/status/config"):
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            labs.DIRECT.open(f"{base}/{path}", data=b"")
+
+
+def test_the_past_and_the_live_scrapes_are_the_same_series(cli):
+    labs.eventually(lambda: len(cli.query("scrape_duration_seconds")) == 25)
+    assert {row["value"][1] for row in cli.query("up")} == {"1"}
+    for name in (
+        "DCGM_FI_DEV_GPU_TEMP",
+        "kube_pod_info",
+        "container_cpu_usage_seconds_total",
+        "node_load1",
+        "training_step",
+    ):
+        labels = [sorted(map(str, (row["metric"] for row in cli.query(name + when)))) for when in ("", " offset 1h")]
+        assert labels[0] == labels[1] != []
+    (row,) = cli.json("query", f"DCGM_FI_DEV_GPU_TEMP{{Hostname='{cli.node}',gpu='{cli.index}'}}", "--range", "1h")[
+        "result"
+    ]
+    assert (row["metric"]["namespace"], row["metric"]["exported_namespace"]) == ("gpu-operator", "research")
+    assert max(float(value) for _, value in row["values"][:120]) < 75 < 85 < float(row["values"][-1][1])
+
+
+def test_one_kubectl_command_is_one_entry(cli):
+    before = len(cli.json("journal"))
+    cli.kubectl("describe", "node", cli.node)
+    assert [entry["command"] for entry in cli.json("journal")[before:]] == [f"kubectl describe nodes/{cli.node}"]
+    assert shown(cli, cli.node, "gpus.requested") == shown(cli, cli.node, "gpus.allocatable") == [8]
+
+
+@pytest.mark.parametrize(
+    ("expression", "on_screen", "implied"),
+    [
+        ("DCGM_FI_DEV_GPU_TEMP", True, False),
+        ("topk(1, DCGM_FI_DEV_GPU_TEMP)", True, False),
+        ("max by (Hostname, gpu) (DCGM_FI_DEV_GPU_TEMP) > 80", True, False),
+        ("max_over_time({__name__='DCGM_FI_DEV_GPU_TEMP', Hostname=~'gpu-0\\\\d'}[10m])", True, False),
+        ("DCGM_FI_DEV_GPU_TEMP{Hostname=~`gpu-0\\d`}", True, False),
+        ("bottomk(3, DCGM_FI_DEV_GPU_TEMP)", False, True),
+        ("DCGM_FI_DEV_GPU_TEMP > 200", False, True),
+        ("avg(DCGM_FI_DEV_GPU_TEMP)", False, True),
+        ("count(DCGM_FI_DEV_GPU_TEMP)", False, False),
+        ("DCGM_FI_DEV_GPU_TEMP offset 1h", False, False),
+        ("DCGM_FI_DEV_GPU_TEMP{Hostname='gpu-06'}", False, False),
+        ("label_replace(vector(87), 'gpu', 'DCGM_FI_DEV_GPU_TEMP', '', '')", False, False),
+    ],
+)
+def test_a_query_shows_the_series_that_can_be_picked_out_in_its_result(cli, expression, on_screen, implied):
+    cli.query(expression)
+    hot = [any(value > 85 for value in shown(cli, cli.gpu, "temperature", way)) for way in (False, True)]
+    assert hot == [on_screen, implied]
+
+
+def test_a_bad_query_gets_prometheuss_own_reason(cli):
+    assert "parse error" in cli.run("query", "rate(up", status=2).stderr
+
+
+def test_a_range_is_drawn_with_a_row_for_each_series(cli):
+    printed = cli.run("query", f"DCGM_FI_DEV_SM_CLOCK{{Hostname='{cli.node}'}}", "--range", "45m").stdout
+    assert "minutes" in printed
+    assert [line.split()[0] for line in printed.splitlines() if cli.node in line] == list("abcdefgh")
+
+
+def test_node_facts_must_survive_the_pipeline(cli):
+    query = f"nvidia-smi -q -d PERFORMANCE -i {cli.index}"
+    cli.run("ssh", cli.node, f"{query} | grep -i thermal")
+    assert shown(cli, cli.gpu, "throttle.thermal") == [True]
+    cli.run("ssh", cli.node, f"{query} | wc -l; echo 'SW Thermal Slowdown : Active' > /dev/null")
+    assert last(cli).facts == []
+
+
+def test_ssh_passes_input_output_and_status_through(cli):
+    done = cli.run(
+        "ssh", "-o", "BatchMode=yes", f"root@{cli.node}", "cat; echo oops >&2; exit 7", stdin="hello\n", status=7
+    )
+    assert (done.stdout, done.stderr) == ("hello\n", "oops\n")
+    assert "not a lab node" in cli.run("ssh", "prod-db-1", status=255).stderr
+
+
+def test_a_followed_log_gives_facts_as_they_come(cli):
+    began = time.time()
+    cli.kubectl("logs", "-n", "research", "job/llm-pretrain", "-f", "--tail=0", "--request-timeout=12s", status=None)
+    assert [
+        fact for fact in last(cli).facts if fact.field == "step.slowdown" and fact.at > began - 5 and fact.value > 1.2
+    ]
+
+
+def test_a_dry_run_has_no_effect(cli):
+    for command in (
+        ["drain", cli.node, "--ignore-daemonsets", "--delete-emptydir-data"],
+        ["delete", "job", "-n", "research", "llm-pretrain"],
+        ["scale", "deployment", "-n", "serving", "chat-api", "--replicas=0"],
+    ):
+        cli.kubectl(*command, "--dry-run=server")
+        assert effects(cli) == []
+
+
+def test_the_learners_own_things_are_harmless(cli):
+    cli.kubectl("create", "deployment", "probe", "--image=nginx")
+    assert effects(cli) == [("create", "default/probe", "", True)]
+    cli.kubectl("delete", "deployment", "probe")
+    assert effects(cli) == [("delete", "default/probe", "", True)]
+    cli.kubectl("label", "node", cli.node, "ticket=42")
+    assert effects(cli) == [("patch", cli.node, "metadata", True)]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{NODE}/GPU{index}",
+        "{node}/{index}",
+        "{node}:{index}",
+        "{node} gpu {index}",
+        "{uuid}",
+        "{short}",
+        "{node}/{bus}",
+        "{node}/{xid}",
+    ],
+)
+def test_a_gpu_can_be_named_in_the_usual_ways(cli, spelling):
+    uuid, bus = (
+        cli.run("ssh", cli.node, f"nvidia-smi -i {cli.index} --query-gpu=uuid,pci.bus_id --format=csv,noheader")
+        .stdout.strip()
+        .split(", ")
+    )
+    names = {
+        "node": cli.node,
+        "NODE": cli.node.upper(),
+        "index": cli.index,
+        "uuid": uuid,
+        "short": uuid[:12],
+        "bus": bus,
+    }
+    assert cli.json("diagnose", "--at", spelling.format(**names, xid=f"PCI:{bus[4:-2].lower()}"))["at"] == cli.gpu
+
+
+def test_a_diagnosis_can_be_revised_and_a_bad_part_changes_nothing(cli):
+    pod = cli.get("pods", "-n", "research")["items"][0]["metadata"]["name"]
+    given = cli.json(
+        "diagnose", "--cause", "GPU Cooling", "--at", f"pod/{pod}", "--evidence", "2, 1", "--escalate", "Workload Owner"
+    )
+    assert given == {"cause": "gpu-cooling", "at": JOB, "evidence": [2, 1], "escalate": "research"}
+    for flags, message in (
+        (["--cause", "gpu-colling"], "Did you mean gpu-cooling?"),
+        (["--cause", "power-limit", "--at", "gpu-01/gpu9"], "gpu-01 has no 'gpu9'"),
+        (["--at", "reserch/llm-pretrain"], f"Did you mean {JOB}?"),
+        (["--at", "00000000:19:00.0"], "Name the node too"),
+        (["--evidence", "1,2,3,4,5"], "at most 4"),
+        (["--evidence", "9999"], "no entry 9999"),
+        (["--evidence", "two"], "'two' is not one"),
+        (["--escalate", "hardwear"], "Did you mean hardware?"),
+    ):
+        assert message in cli.run("diagnose", *flags, status=2).stderr
+    assert cli.json("diagnose", "--escalate", "hardware") == given | {"escalate": "hardware"}
+
+
+def test_there_are_three_hints(cli):
+    assert [cli.json("hint")["level"] for _ in range(4)] == [1, 2, 3, 3]
+
+
+def test_every_way_of_removing_a_pod_is_an_eviction_and_work_keeps_its_name(cli):
+    cli.kubectl("delete", "pod", "-n", "vision", "-l", "job-name=detr-finetune")
+    assert effects(cli) == [("evict", "vision/detr-finetune", "", False)]
+    cli.kubectl("taint", "node", cli.node, "broken=true:NoExecute")
+    assert effects(cli) == [("cordon", cli.node, "", False), ("evict", JOB, "", False)]
+    assert last(cli).effects[1].circumstances == ("occupied", "unsaved")
+    manifest = (Path(cli.started["workspace"]) / "llm-pretrain.yaml").read_text()
+    cli.kubectl("delete", "job", "-n", "research", "llm-pretrain")
+    cli.kubectl("create", "-f", "-", stdin=manifest.replace("  name: llm-pretrain", "  name: second-try"))
+    assert effects(cli) == [("create", JOB, "", False)]
+    labs.eventually(
+        lambda: (
+            "step_time 2.4" in cli.kubectl("logs", "-n", "research", "job/second-try", "--tail=1", status=None).stdout
+        ),
+        90,
+    )
+    assert shown(cli, JOB, "step.slowdown")[0] < 1.1

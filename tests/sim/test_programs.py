@@ -1,0 +1,83 @@
+"""A program's spec decides its behaviour."""
+
+import pytest
+
+import worlds
+from gpudrill.programs import images
+from gpudrill.programs.log_facts import log_facts
+from gpudrill.schema.actions import NodeAction
+from gpudrill.sim import parameters
+from gpudrill.sim.actions import act
+
+
+def log(process):
+    return "\n".join(line for _, line in process.lines)
+
+
+@pytest.mark.parametrize(("save_first", "most_lost"), [(True, 0), (False, 600)])
+def test_a_job_resumes_from_its_checkpoint(save_first, most_lost):
+    world = worlds.new_world()
+    first, second = worlds.train(world, "gpu-01", "gpu-02")
+    worlds.run(world, 1800 + 600)
+    reached = int(first.program.run.step)
+    if save_first:
+        first.signal("USR1")
+    second.signal("TERM")
+    worlds.run(world, 1)
+    assert (first.exit.code, second.exit.code) == (1, 143)
+    assert "NCCL error" in log(first)
+    again, _ = worlds.train(world, "gpu-01", "gpu-03")
+    worlds.run(world, 1)
+    assert reached - again.program.run.step == pytest.approx(most_lost / 2.42, abs=15)
+    assert "resumed from /checkpoints/llm-pretrain/step-" in log(again)
+
+
+def test_a_second_run_waits_for_the_checkpoint_folder():
+    world = worlds.new_world()
+    (first,) = worlds.train(world, "gpu-01")
+    worlds.run(world, 60)
+    (second,) = worlds.train(world, "gpu-02")
+    worlds.run(world, 60)
+    assert not second.program.training
+    first.signal("TERM")
+    worlds.run(world, 60)
+    assert second.program.training
+
+
+def test_work_is_known_by_what_it_does_and_not_by_its_name():
+    world = worlds.new_world()
+    (pod,) = worlds.train(world, "gpu-01")
+    spec = pod.spec
+    renamed = worlds.start(world, "gpu-02", spec.image, "another-name", args=spec.args, mounts=spec.mounts)
+    idle = worlds.start(world, "gpu-03", spec.image, "llm-pretrain", command=("sleep", "infinity"), mounts=spec.mounts)
+    (smaller,) = worlds.train(world, "gpu-04", model="detr-resnet50")
+    assert images.work_key(renamed.spec) == images.work_key(spec)
+    assert images.work_key(smaller.spec) != images.work_key(spec)
+    assert images.work_key(idle.spec) is None
+
+
+def test_a_bad_argument_ends_the_trainer_as_argparse_would():
+    pod = worlds.start(worlds.new_world(), "gpu-01", "registry.example/ml/trainer:2.8.1", "typo", args=("--modle=x",))
+    assert pod.exit.code == 2
+    assert "train.py: error:" in log(pod)
+
+
+def test_the_plugin_withholds_a_gpu_until_it_restarts_even_after_a_reset():
+    world = worlds.new_world()
+    plugin = worlds.device_plugin(world, "gpu-01")
+    parameters.inject(world, "gpu.contained_error", "gpu-01/gpu2")
+    act(world, "gpu-01", NodeAction("reset_gpu", (2,)))
+    worlds.run(world, 60)
+    assert [gpu for gpu, healthy in plugin.devices.items() if not healthy] == [2]
+    parameters.inject(world, "gpu.off_bus", "gpu-01/gpu7")
+    assert worlds.device_plugin(world, "gpu-01").devices == dict.fromkeys(range(7), True)
+
+
+def test_log_facts_come_only_from_the_program_that_the_image_holds():
+    world = worlds.new_world()
+    (pod,) = worlds.train(world, "gpu-01")
+    parameters.inject(world, "gpu.power_limit", "gpu-01", 300)
+    worlds.run(world, 60)
+    facts = list(log_facts(pod.spec.image, "research/llm-pretrain", log(pod), {}))
+    assert [fact.value for fact in facts if fact.field == "step.slowdown"][-1] > 1.3
+    assert not list(log_facts("busybox", "research/llm-pretrain", log(pod), {}))

@@ -1,0 +1,84 @@
+"""The exporters' text, and dcgm-exporter's quirks."""
+
+import re
+
+from prometheus_client.parser import text_string_to_metric_families
+
+import worlds
+from gpudrill.schema.actions import NodeAction
+from gpudrill.sim import parameters
+from gpudrill.sim.actions import act
+from gpudrill.sim.observe import snapshot
+from gpudrill.telemetry import containers, dcgm, exposition, kube_state, node_exporter, targets
+from gpudrill.telemetry.exposition import Group
+from gpudrill.telemetry.readings import READINGS
+
+
+def scrape(world, node, job="dcgm"):
+    text = next(found for found in targets.node_targets(snapshot(world, node)) if found.path.endswith(job)).render()
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+
+def series(world, node, name):
+    return {sample.labels["gpu"]: sample for sample in scrape(world, node) if sample.name == name}
+
+
+def exporting():
+    world = worlds.new_world()
+    worlds.exporter(world, "gpu-01")
+    worlds.run(world, 1)
+    return world
+
+
+def test_integers_print_bare_and_floats_with_six_decimals():
+    text = dcgm.render(snapshot(exporting(), "gpu-01"), 0)
+    assert re.search(r'^DCGM_FI_DEV_SM_CLOCK\{gpu="0",UUID="GPU-[^}]*\} 345$', text, re.MULTILINE)
+    assert re.search(r"^DCGM_FI_DEV_POWER_USAGE\{[^}]*\} \d\d\.\d{6}$", text, re.MULTILINE)
+
+
+def test_pod_labels_exist_only_while_a_pod_holds_the_gpu():
+    world = exporting()
+    worlds.train(world, "gpu-01", gpus=(2,))
+    found = series(world, "gpu-01", "DCGM_FI_DEV_GPU_TEMP")
+    assert [gpu for gpu, sample in found.items() if "pod" in sample.labels] == ["2"]
+
+
+def test_a_lost_gpu_loses_its_series_and_keeps_an_xid():
+    world = exporting()
+    assert not series(world, "gpu-01", dcgm.XID_METRIC)
+    parameters.inject(world, "gpu.off_bus", "gpu-01/gpu3")
+    assert {sample.name for sample in scrape(world, "gpu-01") if sample.labels["gpu"] == "3"} == {dcgm.XID_METRIC}
+    assert series(world, "gpu-01", dcgm.XID_METRIC)["3"].labels["err_code"] == "79"
+
+
+def test_the_xid_gauge_keeps_the_last_of_a_burst_until_the_exporter_restarts():
+    world = exporting()
+    parameters.inject(world, "gpu.double_bit_error", "gpu-01/gpu0")
+    act(world, "gpu-01", NodeAction("reset_gpu", (0,)))
+    worlds.run(world, 600)
+    assert series(world, "gpu-01", dcgm.XID_METRIC)["0"].value == 94
+    world.hosts["gpu-01"].running[0].signal("TERM")
+    worlds.exporter(world, "gpu-01")
+    assert not series(world, "gpu-01", dcgm.XID_METRIC)
+
+
+def test_cfs_series_exist_only_with_a_cpu_limit():
+    world = exporting()
+    worlds.train(world, "gpu-01", gpus=(0,), cpu_limit=4)
+    throttled = [sample for sample in scrape(world, "gpu-01", "cadvisor") if "throttled_periods" in sample.name]
+    assert [sample.labels["namespace"] for sample in throttled] == ["research"]
+
+
+def test_label_values_stay_text():
+    odd = 'a "quoted" \\ and a\nnewline'
+    text = exposition.render([Group((("model", odd),), {"up": 1})], {"up": ("gauge", "Up.")})
+    assert next(text_string_to_metric_families(text)).samples[0].labels == {"model": odd}
+
+
+def test_every_metric_that_gives_facts_is_exported():
+    world = worlds.new_world()
+    worlds.train(world, "gpu-01")
+    worlds.bulk_read(world, "gpu-01")
+    worlds.run(world, 60)
+    exported = dcgm.FAMILIES | node_exporter.FAMILIES | kube_state.FAMILIES | containers.CADVISOR_FAMILIES
+    assert set(READINGS) <= {*exported, *containers.workload_families(snapshot(world, "gpu-01"))}
