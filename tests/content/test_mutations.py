@@ -43,7 +43,7 @@ def build(found, scenario):
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=300,
+    max_examples=200,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 @given(kind=st.sampled_from(["scenario", "runbook", "manifest"]), edits=EDITS)

@@ -52,6 +52,7 @@ RESPELT = [
     ("manifest", "kind: Deployment", "kind: deployment"),
     ("manifest", "name: probe\n  namespace: serving", "name: Probe\n  namespace: Serving"),
     ("manifest", '"10"', "10"),
+    ("manifest", "containerPort: 80", 'containerPort: "80"'),
     ("manifest", "replicas: 1", 'replicas: "1"'),
     ("manifest", "      containers:", "      nodeSelector:\n      containers:"),
 ]

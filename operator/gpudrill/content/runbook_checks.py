@@ -36,6 +36,9 @@ def check(runbook: Runbook) -> None:
         others = {other.cause for other in rules.causes} - {cause.cause}
         for index, rival in enumerate(cause.rules_out):
             runbook.sources[cause.cause].require(("rules_out", index, "cause"), "other cause", rival.cause, others)
+        for index, route in enumerate(cause.routes):
+            if not (route.look and route.verify):
+                runbook.sources[cause.cause].fail(("routes", index), "a route needs a block in `look` and in `verify`.")
     known: Mapping[str, str] = FIELDS
     latest = ""  # a predicate's field comes before its comparisons
     for document, location, keys, text in _strings(runbook, runbook.sources):

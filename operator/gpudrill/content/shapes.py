@@ -14,7 +14,12 @@ from gpudrill.schema.model import fold
 
 MOST_PODS = 512
 ANY_KEY = "*"
-TEXT, COUNT, QUANTITY, FLAG = "text", f"a whole number from 0 to {MOST_PODS}", "a quantity such as 8Gi", "true or false"
+# The kinds of single value, each in the words of the message that asks for it.
+TEXT = "text"
+FLAG = "true or false"
+WHOLE = "a whole number"
+COUNT = f"a whole number from 0 to {MOST_PODS}"
+QUANTITY = "a quantity such as 8Gi"
 
 
 def _texts(keys: str) -> dict[str, Any]:
@@ -34,11 +39,12 @@ _CONTAINER = _texts("name! image! imagePullPolicy workingDir") | {
         | {"valueFrom": {"fieldRef": _texts("fieldPath!"), "configMapKeyRef": _KEY_REF, "secretKeyRef": _KEY_REF}}
     ],
     "envFrom": [{"prefix": TEXT, "configMapRef": _texts("name"), "secretRef": _texts("name")}],
-    "ports": [{"name": TEXT, "containerPort": None}],
+    "ports": [{"name": TEXT, "containerPort": WHOLE}],
     "resources": {"limits": {ANY_KEY: QUANTITY}, "requests": {ANY_KEY: QUANTITY}},
     "volumeMounts": [_texts("name! mountPath! subPath") | {"readOnly": FLAG}],
     **{
-        f"{kind}Probe": {"httpGet": {"path": TEXT, "port": None}, "initialDelaySeconds": None, "periodSeconds": None}
+        f"{kind}Probe": {"httpGet": {"path": TEXT, "port": None}}
+        | dict.fromkeys(("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold"), WHOLE)
         for kind in ("readiness", "liveness", "startup")
     },
 }
@@ -67,7 +73,7 @@ OBJECT = {
         **dict.fromkeys(("replicas", "parallelism", "completions"), COUNT),
         **dict.fromkeys(("suspend", "unschedulable"), FLAG),
         "completionMode": TEXT,
-        "backoffLimit": None,
+        "backoffLimit": WHOLE,
         "selector": {"matchLabels": _MAP},
         "taints": [_texts("key! value effect!")],
         "template!": {"metadata": _METADATA, "spec!": _POD},
@@ -90,6 +96,8 @@ def conform(data: Any, *, whole: bool, shape: Any = OBJECT, at: Location = ()) -
     if isinstance(shape, list) and isinstance(data, list) and None not in data:
         return [conform(item, whole=whole, shape=shape[0], at=(*at, index)) for index, item in enumerate(data)]
     if isinstance(shape, str) and (value := _scalar(data, shape)) is not None:
+        if whole and shape == COUNT and not value:  # its speed would be measured against nothing
+            raise Misshapen(at, "a workload starts with at least one pod. Scale it down with a `patch` step.")
         return value
     expected = shape if isinstance(shape, str) else "a list" if isinstance(shape, list) else "keys and values"
     name = next((part for part in reversed(at) if isinstance(part, str)), "this")
@@ -125,6 +133,6 @@ def _scalar(data: Any, shape: str) -> Any:
         amount = objects.quantity(text)
         if shape == QUANTITY and math.isfinite(amount) and amount >= 0:
             return data
-        if shape == COUNT and amount.is_integer() and 0 <= amount <= MOST_PODS:
+        if shape != QUANTITY and amount.is_integer() and 0 <= amount <= (MOST_PODS if shape == COUNT else 2**31 - 1):
             return int(amount)
     return None

@@ -14,6 +14,7 @@ spec:
           image: registry.example/probe:1
           args: [--every, "10"]
           volumeMounts: [{name: scratch, mountPath: /scratch}]
+          ports: [{containerPort: 80}]
           resources:
             limits: {memory: 1Gi}
       volumes: [{name: scratch, emptyDir: {sizeLimit: 2Gi}}]
