@@ -60,9 +60,8 @@ def main() -> None:
                 gpudrill("start", scenario["id"], "--seed", "1", "--json")
                 seconds = time.monotonic() - began
                 gpudrill("solve", "--json")
-                print(
-                    f"{scenario['id']:<26}{seconds:5.1f} s  {seconds / floor:3.1f} x  {resident_megabytes(home):4.0f} MB"
-                )
+                memory = resident_megabytes(home)
+                print(f"{scenario['id']:<26}{seconds:5.1f} s  {seconds / floor:3.1f} x  {memory:4.0f} MB")
             finally:
                 gpudrill("down")
 

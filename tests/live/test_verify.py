@@ -9,7 +9,9 @@ cause: power-limit
 title: A cap was left behind
 steps:
   - {ago: 20m, note: The node was capped., set: {parameter: gpu.power_limit, target: $node, value: 300}}
-  - {ago: 20m, note: The node was labelled., patch: {kind: node, name: $node, merge: {metadata: {labels: {drill: leaky}}}}}
+  - ago: 20m
+    note: The node was labelled.
+    patch: {kind: node, name: $node, merge: {metadata: {labels: {drill: leaky}}}}
 """
 
 
