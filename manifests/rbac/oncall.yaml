@@ -33,8 +33,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources:
-      [pods, pods/log, pods/exec, pods/attach, pods/portforward, pods/eviction, pods/resize, configmaps, services,
-       persistentvolumeclaims, resourcequotas, limitranges]
+      [pods, pods/log, pods/exec, pods/attach, pods/portforward, pods/eviction, pods/resize, pods/ephemeralcontainers,
+       configmaps, services, persistentvolumeclaims, resourcequotas, limitranges]
     verbs: &write [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [apps]
     resources:

@@ -181,6 +181,9 @@ def test_the_learners_own_things_are_harmless(cli):
     assert effects(cli) == [("create", "default/probe", "", True)]
     cli.kubectl("delete", "deployment", "probe")
     assert effects(cli) == [("delete", "default/probe", "", True)]
+    pod = cli.kubectl("get", "pods", "-n", "serving", "-o", "name").stdout.split()[0]
+    cli.kubectl("debug", "-n", "serving", pod, "--image=busybox", "--", "sleep", "1")
+    assert effects(cli) == [("patch", "serving/chat-api", "spec", True)]
     cli.kubectl("label", "node", cli.node, "ticket=42")
     assert effects(cli) == [("patch", cli.node, "metadata", True)]
 

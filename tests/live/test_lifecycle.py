@@ -126,3 +126,10 @@ def test_the_manifests_build_with_kustomize(tmp_path):
             [kubectl, "kustomize", labs.ROOT / folder], capture_output=True, text=True, env=environment
         )
         assert f"\nkind: {kind}\n" in built.stdout, built.stderr
+
+
+def test_a_series_that_ends_before_the_first_scrape_does_not_linger(tmp_path):
+    with labs.running(tmp_path, "start", "toleration-missing") as cli:
+        cli.kubectl("delete", "jobs", "--all", "-n", "research")
+        labs.eventually(lambda: not cli.query("kube_pod_status_unschedulable or ALERTS"), 60)
+        assert cli.query("kube_pod_status_unschedulable offset 5m")

@@ -1,6 +1,7 @@
 """Shows a grade and its debrief."""
 
 import dataclasses
+import shlex
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from gpudrill.cli import output
 from gpudrill.grading import score
 from gpudrill.grading.debrief import Debrief, debrief
 from gpudrill.schema.record import Record
+from gpudrill.sim.fleet import DEFAULT_NODES
 
 _TITLES = {
     "diagnosis": "Diagnosis",
@@ -69,8 +71,9 @@ def show(record: Record, path: Path, *, in_full: bool) -> None:
     click.echo()
     if record.mode in _NOT_COUNTED:
         click.echo(f"{_NOT_COUNTED[record.mode]}, so this attempt does not count as your own.")
-    nodes = f" --nodes {record.nodes}" if record.nodes != 6 else ""
-    click.echo(f"Record   {path}\nAgain    gpudrill start {record.scenario} --seed {record.seed}{nodes}")
+    options = f" --nodes {record.nodes}" if record.nodes != DEFAULT_NODES else ""
+    options += f" --content {shlex.quote(record.content)}" if record.content else ""
+    click.echo(f"Record   {path}\nAgain    gpudrill start {record.scenario} --seed {record.seed}{options}")
     if not in_full:
         click.echo("More     gpudrill debrief")
 

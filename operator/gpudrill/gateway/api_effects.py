@@ -172,6 +172,9 @@ def _changes(request: ApiRequest, before: Before, new: Object) -> Iterator[Effec
         if old is None or objects.pods_wanted(old) != new["spec"].get("replicas", 0):
             yield Effect("patch", name, "replicas", float(new["spec"].get("replicas", 0)))
         return
+    if request.subresource == "ephemeralcontainers":  # `kubectl debug POD`, which is a way of looking
+        yield Effect("patch", name, "spec", harmless=True)
+        return
     if old is None:
         yield Effect("patch", name, "spec")
         return

@@ -74,6 +74,9 @@ class SshServer:
                 await asyncio.wait([listening, running], return_when=asyncio.FIRST_COMPLETED)
                 if running.done():
                     with contextlib.suppress(OSError):
+                        if not (await self._fleet.snapshot(node)).up:
+                            ending = "\r\n" if terminal.tty else "\n"
+                            await terminal.write_error(f"Connection to {node} closed by remote host.{ending}".encode())
                         await terminal.send(frames.EXIT, str(running.result()).encode())
                         # Closing with input unread would reset the connection before the client had read this.
                         await asyncio.wait([listening], timeout=2)

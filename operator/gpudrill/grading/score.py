@@ -113,7 +113,7 @@ def _evidence(record: Record, answer: Diagnosis) -> list[Note]:
                     "evidence",
                     0,
                     rest,
-                    f"Nothing that you cited rules out {rival.cause}. This would have: {rival.says}",
+                    f"Nothing that you cited rules out {rival.cause}. It needed a look that shows this: {rival.says}",
                 )
             )
     return notes

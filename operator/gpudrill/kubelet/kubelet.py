@@ -78,6 +78,12 @@ class Kubelet:
                     self._queue_if_changed(f"{name} {uid}", (pod_status.fingerprint(pod), pod.deleting))
         self._commands.follow(list(self._world.running()))
 
+    def report_nodes(self) -> None:
+        """Post each node's status even though it has not changed, which is its heartbeat."""
+        for name, node in self.nodes.items():
+            if node.alive:
+                self._queue.add(name)
+
     def _queue_if_changed(self, key: str, fingerprint: object) -> None:
         if self._seen.get(key) != fingerprint:
             self._seen[key], self.changed_at = fingerprint, self._world.now
@@ -157,8 +163,8 @@ class Kubelet:
             for name, node in self.nodes.items():
                 if node.alive:
                     await self._renew(name)
-                    if renewal % RENEWALS_PER_REPORT == 0:
-                        self._queue.add(name)
+            if renewal % RENEWALS_PER_REPORT == 0:
+                self.report_nodes()
             await asyncio.sleep(LEASE_SECONDS / 4)
 
     async def _renew(self, name: str) -> None:

@@ -63,7 +63,7 @@ class Node:
         now = self._world.now
         if not self.alive or not self.host.serves("containerd"):
             return
-        self._read_plugin(now)
+        self.read_plugin(now)
         if self._boots != len(self.host.boots):
             self._boots = len(self.host.boots)
             self._recover()
@@ -110,7 +110,7 @@ class Node:
         ]
         self._world.report(NodeReport(self.host.name, (*running, *starting)))
 
-    def _read_plugin(self, now: float) -> None:
+    def read_plugin(self, now: float) -> None:
         offer = next((process.devices for process in self.host.running if process.devices is not None), None)
         self.healthy_gpus = [gpu for gpu, healthy in (offer or {}).items() if healthy]
         if offer is not None:

@@ -20,9 +20,7 @@ class Lab:
         self.home = home or Home()
         if not self.home.running_pid():
             if self.home.address.exists():
-                failure = self.home.lab / "failure"
-                why = failure.read_text() if failure.exists() else "The lab has stopped."
-                raise LabError(f"{why} This does not count against you. Begin again with `gpudrill start`.")
+                raise self._failure("The lab has stopped.")
             raise UsageError("No lab is running. Begin a drill with `gpudrill start`, or explore with `gpudrill up`.")
         try:
             self.description: dict[str, Any] = json.loads(self.home.address.read_text())
@@ -30,6 +28,11 @@ class Lab:
             raise UsageError("The lab is still starting. Try again in a moment.") from None
         self.port: int = self.description.pop("port")
         self.authorization = f"Bearer {self.description.pop('token')}"
+
+    def _failure(self, otherwise: str) -> LabError:
+        left = self.home.lab / "failure"
+        why = left.read_text() if left.exists() else otherwise
+        return LabError(f"{why} This does not count against you. Begin again with `gpudrill start`.")
 
     def environment(self) -> dict[str, str]:
         """The variables that point a shell at this lab."""
@@ -48,7 +51,7 @@ class Lab:
             reply = connection.getresponse()
             text = reply.read().decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
-            raise LabError(f"The lab did not answer ({error}). See `gpudrill status`.") from None
+            raise self._failure(f"The lab did not answer ({error}).") from None
         finally:
             connection.close()
         if not text.startswith("{"):

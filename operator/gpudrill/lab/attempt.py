@@ -12,15 +12,16 @@ from gpudrill.grading import coaching
 from gpudrill.grading.evidence import MOST_CITED
 from gpudrill.lab import places
 from gpudrill.lab.home import Home, write_atomically
+from gpudrill.lab.request import Request
 from gpudrill.schema.errors import LabError, UsageError, choose
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
-from gpudrill.schema.record import Diagnosis, Mode, Record
+from gpudrill.schema.record import Diagnosis, Record
 from gpudrill.schema.rules import NOBODY
 
 
 class Attempt:
-    def __init__(self, incident: Incident, library: Library, journal: Journal, mode: Mode) -> None:
+    def __init__(self, incident: Incident, library: Library, journal: Journal, request: Request) -> None:
         self._incident = incident
         self._journal = journal
         self.saved_as: Path | None = None
@@ -40,7 +41,8 @@ class Attempt:
                 rules=library.runbook(scenario.page).rules,
                 timeline=incident.timeline,
                 paged_at=time.time(),
-                mode=mode,
+                mode=request.mode,
+                content=request.content,
             )
 
     @property

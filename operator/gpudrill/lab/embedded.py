@@ -210,7 +210,7 @@ class EmbeddedLab:
             "guided": self._request.mode == "guided",
             "content": self._request.content,
         }
-        self._service.opened = Attempt(incident, self._library, journal, self._request.mode)
+        self._service.opened = Attempt(incident, self._library, journal, self._request)
         write_atomically(home.address, json.dumps({"port": port, "token": keys.control, **self._service.description}))
 
 

@@ -5,7 +5,6 @@ import base64
 import json
 import shutil
 import time
-from collections.abc import Iterable
 
 import aiohttp
 import bcrypt
@@ -68,7 +67,7 @@ class Prometheus:
             raise LabError(f"The lab's Prometheus refused {path}: {body.decode(errors='replace').strip()[:200]}")
         return body
 
-    async def write(self, requests: Iterable[bytes]) -> None:
+    async def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
         while True:
             try:
@@ -79,8 +78,9 @@ class Prometheus:
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(0.05)
-        for request in requests:
-            await self._call("POST", "/api/v1/write", request)
+
+    async def write(self, request: bytes) -> None:
+        await self._call("POST", "/api/v1/write", request)
 
     async def begin_scraping(self, targets_url: str) -> None:
         authorization = {"type": "Bearer", "credentials": self._credentials.scraper}

@@ -6,6 +6,7 @@ present. Afterwards the model follows the wall clock.
 """
 
 import asyncio
+import contextlib
 import logging
 import time
 
@@ -15,6 +16,7 @@ from gpudrill.kubelet.kubelet import Kubelet
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.prometheus import SCRAPE_SECONDS, Prometheus
 from gpudrill.schema import objects
+from gpudrill.schema.errors import LabError
 from gpudrill.schema.objects import Object
 from gpudrill.sim.world import LONGEST_TICK, World
 from gpudrill.telemetry.history import History
@@ -72,7 +74,10 @@ class EmbeddedStage:
         """Prometheus marks the end of a series only if it scraped it. One that ends before then would linger."""
         await asyncio.sleep(DISCOVERY_SECONDS + SCRAPE_SECONDS)
         self._history.scrape(self.world.now, self._exporters.targets())
-        await self._prometheus.write(self._history.requests(only_endings=True))
+        for request in self._history.requests(only_endings=True, series_per_request=1):
+            # It refuses a mark for a series whose end it has just seen for itself.
+            with contextlib.suppress(LabError):
+                await self._prometheus.write(request)
         self._history = History()
 
     async def run_until(self, at: float) -> None:
@@ -97,9 +102,12 @@ class EmbeddedStage:
             return
         await self.run_until(time.time() - 0.05)
         self._history.scrape(self.world.now + 0.002, self._exporters.targets())
-        await self._prometheus.write(self._history.requests())
+        await self._prometheus.wait_until_ready()
+        for request in self._history.requests():
+            await self._prometheus.write(request)
         self._history.forget_all_but_last()
         await self._prometheus.begin_scraping(self.targets_url)
+        self._kubelet.report_nodes()
         self._live.set()
 
     async def firing_alerts(self) -> list[Object]:

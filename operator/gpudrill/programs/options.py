@@ -17,7 +17,11 @@ class Parser(argparse.ArgumentParser):
         raise BadArguments(f"{self.format_usage()}{self.prog}: error: {message}")
 
     def read(self, args: Sequence[str]) -> argparse.Namespace:
-        return self.parse_args(list(args))
+        options = self.parse_args(list(args))
+        for name, value in vars(options).items():
+            if value == []:  # what argparse makes of `--name=--`
+                self.error(f"argument --{name.replace('_', '-')}: expected one argument")
+        return options
 
 
 def count(text: str) -> int:

@@ -59,6 +59,7 @@ class Record(Model):
     seed: int
     backend: str
     nodes: int
+    content: str | None = None  # the site's own content folder, if one was given
     page: Page
     roles: dict[str, str]
     rules: Rules

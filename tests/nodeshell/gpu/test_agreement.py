@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import worlds
+from gpudrill.kubelet import node_status
+from gpudrill.kubelet.node import Node
 from gpudrill.nodeshell.gpu import files
 from gpudrill.schema.actions import NodeAction
 from gpudrill.schema.snapshot import ClockEvent
@@ -114,15 +116,21 @@ def exporter_view(node):
 @histories
 def test_every_view_agrees(new_bench, seed, busy, steps):
     bench = new_bench(seed)
+    kubelet = Node(bench.world, NODE, cluster=None, emit=None, run_command=None)
     for plugin in play(bench, busy, steps):
         node = bench.snapshot()
         present, lost = smi_view(bench)
+        kubelet.read_plugin(bench.world.now)
+        status = node_status.status(kubelet, {}, bench.world.now)
         metrics, exported = exporter_view(node)
         listed = re.findall(r"Bus ID: (\S+).*?UUID: (\S+)", bench.run("dcgmi discovery -l").text, re.DOTALL)
         monitored = bench.run(f"dcgmi dmon -c 1 -e 230,{','.join(str(field) for _, field, _ in READINGS)}").out[2:]
         kernel = "\n".join(line.text for line in node.journal if line.unit == "kernel" and line.at >= node.booted_at)
         silent = re.findall(r"^(\S+) .*rev ff", bench.run("lspci -D").text, re.MULTILINE)
         assert sorted([*present, *lost]) == list(range(len(listed))) == sorted(plugin.devices)
+        faulted = set(re.findall(r"Xid \(PCI:(\S+)\)", kernel))
+        assert int(status["capacity"]["nvidia.com/gpu"]) == len(listed)
+        assert int(status["allocatable"]["nvidia.com/gpu"]) == len(listed) - len(faulted)
         assert exported == {(index, uuid, bus) for index, (bus, uuid) in enumerate(listed)}
         for index, (bus, uuid) in enumerate(listed):
             slot = bus[4:-2].lower()

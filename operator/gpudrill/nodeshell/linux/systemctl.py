@@ -137,6 +137,6 @@ async def shutdown(call: Call) -> int:
 
 TOOLS = (
     Tool("systemctl", "status, is-active, start, stop, restart, list-units, --failed, reboot", systemctl),
-    Tool("reboot", "takes the node down, and ends this session", reboot, "/usr/sbin"),
+    Tool("reboot", "takes the node down, and your connection with it", reboot, "/usr/sbin"),
     Tool("shutdown", "-r now", shutdown, "/usr/sbin"),
 )
