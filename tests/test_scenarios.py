@@ -19,10 +19,11 @@ from gpudrill.controller.incident import Incident
 from gpudrill.gateway import api_request
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.journal import Journal
-from gpudrill.grading import debrief, evidence, outcome
+from gpudrill.grading import commands, evidence, outcome
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.containers import container_spec
 from gpudrill.kube.directory import Directory
+from gpudrill.lab.fleet import ModelFleet
 from gpudrill.nodeshell.access import Place
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.schema import objects
@@ -43,7 +44,7 @@ class Bench:
         self.directory = Directory(self.cluster)
         stage = SimpleNamespace(world=self.world, cluster=self.cluster, directory=self.directory, present=worlds.START)
         self.incident = Incident(stage, name, scenario, seed, variables.draw(scenario.vars, seed))
-        self.journal = Journal(self.directory)
+        self.journal = Journal(self.directory, ModelFleet(self.world).user_of)
         self.placed = []
         for item in manifests.read_folder("tenants"):
             self.store(item)
@@ -132,7 +133,7 @@ class Bench:
             self.journal.add_facts(self.journal.open("pods"), facts.of_reply(asked, {"items": list(self.cluster.pods)}))
         record = self.record([])
         lines = [
-            shlex.split(line) for line in debrief.commands_of(record, *record.rules.checks) if line.startswith("ssh ")
+            shlex.split(line) for line in commands.commands_of(record, *record.rules.checks) if line.startswith("ssh ")
         ]
         sessions = [(Place(node), " ".join(words)) for _, node, *words in lines]
         sessions += [

@@ -1,5 +1,7 @@
 """Hints, the guided walk and the debrief take account of what the learner has seen."""
 
+from dataclasses import replace
+
 from attempts import CONSENT, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
 from gpudrill.grading.coaching import guide, next_hint
 from gpudrill.grading.debrief import debrief
@@ -68,7 +70,9 @@ def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
 def test_the_ticket_claims_only_what_the_attempt_supports():
     ticket = debrief(attempt()).ticket
     assert ticket.startswith(f"To: hardware\nSubject: One GPU is too hot ({GPU})")
-    assert f"{GPU} throttle.thermal = true" in ticket
+    assert "  $ command 1\n    One GPU was at its temperature limit" in ticket
+    filtered = debrief(attempt(steps=[[HOT], [replace(FULL_LIMIT, implied=True)]])).ticket
+    assert "  $ command 2\n    The power limit was at its default" in filtered
     assert ticket.endswith("State: contained, checked in entry 5")
     weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
     assert "shows nothing that bears on the cause" in weak

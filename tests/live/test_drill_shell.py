@@ -61,6 +61,7 @@ def test_an_rc_file_cannot_lead_to_another_cluster(cli, tmp_path, shell):
             ("printenv KUBECONFIG", "the lab's home/lab/kubeconfig"),
             ("ssh gpu-02 uname -rn", "gpu-02 6.8"),
             ("reboot", "this is your workstation"),
+            ("sh -c 'yes; echo ended-$? >&2' | head -1", "ended-141"),
             ("ls", "llm-pretrain.yaml"),
         ):
             terminal.type(command)

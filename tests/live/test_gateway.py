@@ -107,6 +107,8 @@ def test_one_kubectl_command_is_one_entry(cli):
     cli.kubectl("describe", "node", cli.node)
     assert [entry["command"] for entry in cli.json("journal")[before:]] == [f"kubectl describe nodes/{cli.node}"]
     assert shown(cli, cli.node, "gpus.requested") == shown(cli, cli.node, "gpus.allocatable") == [8]
+    labs.eventually(lambda: cli.kubectl("top", "pod", "-A", status=None).returncode == 0)
+    assert last(cli).command == "kubectl top pod -A"
 
 
 @pytest.mark.parametrize(
@@ -148,6 +150,12 @@ def test_node_facts_must_survive_the_pipeline(cli):
     assert shown(cli, cli.gpu, "throttle.thermal") == [True]
     cli.run("ssh", cli.node, f"{query} | wc -l; echo 'SW Thermal Slowdown : Active' > /dev/null")
     assert last(cli).facts == []
+
+
+def test_a_gpus_utilisation_seen_from_a_pod_is_its_workloads_too(cli):
+    cli.kubectl("exec", "-n", "research", "job/llm-pretrain", "--", "sh", "-c", "nvidia-smi | head -12")
+    assert shown(cli, JOB, "utilization") == [100]
+    assert last(cli).command.endswith(" -- sh -c 'nvidia-smi | head -12'")
 
 
 def test_ssh_passes_input_output_and_status_through(cli):

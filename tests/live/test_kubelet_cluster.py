@@ -133,7 +133,7 @@ def test_exec_on_a_terminal(lab):
         shell.expect("42\n")
         shell.type("exit 5")
         assert shell.process.wait(60) == 5
-    assert "kubectl exec -n default box -- echo $((6 * 7))" in journal(lab)
+    assert "kubectl exec -n default box -- sh -c 'echo $((6 * 7))'" in journal(lab)
 
 
 def test_run_gives_a_shell_and_removes_its_pod(lab):

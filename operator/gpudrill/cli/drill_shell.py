@@ -7,6 +7,7 @@ and do not fall through to the workstation's own, and the shell ends at its next
 import os
 import shlex
 import shutil
+import signal
 from pathlib import Path
 from typing import NoReturn
 
@@ -111,4 +112,5 @@ def open_shell(lab: Lab) -> NoReturn:
         write_atomically(folder / "bashrc", _BASH.format(**fields))
         arguments = ["--rcfile", str(folder / "bashrc"), "-i"]
     os.chdir(home.workspace)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and every pipeline would inherit that
     os.execve(program, [program, *arguments], os.environ | environment | {"GPUDRILL_SHELL": str(home.root)})

@@ -1,6 +1,7 @@
 """The entry point. Commands import what they need when they run, which keeps every start quick."""
 
 import os
+import signal
 import sys
 
 from gpudrill.schema.errors import GpudrillError
@@ -37,6 +38,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # A closed terminal or a kill unwinds like Ctrl-C, so that half-started labs are taken down.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         _dispatch(sys.argv[1:])
     except GpudrillError as error:

@@ -1,6 +1,7 @@
 """`gpudrill kubectl` and `gpudrill ssh`, which pass output and exit status through."""
 
 import os
+import signal
 from typing import NoReturn
 
 from gpudrill.lab.api import Lab
@@ -12,6 +13,7 @@ _IGNORED = "46aAqvxXC"
 
 def kubectl(arguments: list[str]) -> NoReturn:
     program = Lab().home.bin / "kubectl"
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and kubectl would inherit that
     os.execv(program, [str(program), *arguments])
 
 

@@ -52,7 +52,7 @@ class ApiRequest:
         verb = self.kubectl or f"api {_VERBS.get(self.method, self.method)}"
         hides_kind = verb.split()[-1] in ("drain", "cordon", "uncordon", "logs") and self.resource in ("nodes", "pods")
         what = self.name if hides_kind and self.name else "/".join(filter(None, [self.resource, self.name]))
-        words = [verb, what if self.resource not in verb.split() else self.name]
+        words = [verb, self.name if {self.resource, self.resource[:-1]} & set(verb.split()) else what]
         if self.namespace:
             words += ["-n", self.namespace]
         elif not self.name and self.resource in ("pods", "jobs", "deployments", "events", "daemonsets", "services"):

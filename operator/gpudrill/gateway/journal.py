@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from gpudrill.kube.directory import Directory
@@ -16,7 +16,9 @@ OPEN_SESSIONS = 256
 
 
 class Journal:
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, directory: Directory, user_of: Callable[[str], str | None]) -> None:
+        """`user_of` gives the workload that holds a GPU."""
+        self._user_of = user_of
         self._directory = directory
         self._sessions: OrderedDict[str, Entry] = OrderedDict()
         self.entries: list[Entry] = []
@@ -45,7 +47,9 @@ class Journal:
     def record_shell(self, command: CommandRecord) -> None:
         entry = self.open(command.command, at=command.started_at)
         entry.broad = command.broad
-        self.add_facts(entry, command.facts)
+        busy = [fact for fact in command.facts if fact.field == "utilization"]
+        of_workloads = [replace(fact, subject=user) for fact in busy if (user := self._user_of(fact.subject))]
+        self.add_facts(entry, [*command.facts, *of_workloads])
         # One line can act and then look, so its changes are dated from its start.
         self.add_effects(entry, command.effects, command.started_at)
 

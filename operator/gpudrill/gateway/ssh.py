@@ -63,7 +63,7 @@ class SshServer:
         node = await self._reach(asked["node"])
 
         def record(command: CommandRecord) -> None:
-            self._journal.record_shell(replace(command, command=f"ssh {node} {command.command}"))
+            self._journal.record_shell(replace(command, command=f"ssh {node} {command.as_argument()}"))
 
         async with hijack(request) as (reader, writer):
             writer.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")

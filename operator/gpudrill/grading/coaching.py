@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from gpudrill.grading import conduct, evidence, score
-from gpudrill.grading.debrief import commands_of, describe_fact
+from gpudrill.grading.commands import commands_of
+from gpudrill.grading.debrief import describe_fact
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry, Record
 from gpudrill.schema.rules import Finding, resolve, resolve_team

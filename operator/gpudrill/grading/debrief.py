@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from gpudrill.content import variables
 from gpudrill.grading import conduct, evidence, outcome, score
+from gpudrill.grading.commands import commands_of
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Moment, Record
 
@@ -47,13 +47,6 @@ def debrief(record: Record) -> Debrief:
     )
 
 
-def commands_of(record: Record, *blocks: str) -> list[str]:
-    """The commands of runbook blocks, with this incident's names in place of the variables."""
-    names = {name.lower(): value for name, value in variables.shell_variables(record.roles).items()}
-    text = "\n".join(record.rules.blocks[block].commands for block in blocks)
-    return [str(variables.fill(line, names)) for line in text.splitlines() if line.strip()]
-
-
 def shortest_route(record: Record) -> list[str]:
     return min((commands_of(record, *route.look, *route.fix, *route.verify) for route in record.truth.routes), key=len)
 
@@ -89,7 +82,7 @@ def ticket(record: Record) -> str:
     if answer is None or not answer.cause:
         return "No diagnosis was given, so there is nothing to hand over."
     titles = {cause.cause: cause.title for cause in record.rules.causes}
-    telling = [predicate for finding in evidence.scored_findings(record) for predicate in finding.any]
+    findings = evidence.scored_findings(record)
     lines = [
         f"To: {answer.escalate or 'not decided'}",
         f"Subject: {titles.get(answer.cause, answer.cause)} ({answer.at or 'place not given'})",
@@ -97,15 +90,10 @@ def ticket(record: Record) -> str:
         "Evidence:",
     ]
     for entry in (entry for entry in record.journal if entry.id in answer.evidence):
-        facts = list(
-            {
-                (fact.subject, fact.field): describe_fact(fact)
-                for _, fact in evidence.sightings(record, telling, [entry])
-            }.values()
-        )
+        made = [finding.says for finding in findings if evidence.entries_with(record, finding, [entry])]
         lines += [
             f"  $ {entry.command}",
-            *(f"    {fact}" for fact in facts[:3] or ["(shows nothing that bears on the cause)"]),
+            *(f"    {says}" for says in made or ["(shows nothing that bears on the cause)"]),
         ]
     lines += ["  none"] * (not answer.evidence)
     done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(record))

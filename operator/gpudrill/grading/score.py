@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gpudrill.grading import conduct, evidence, outcome
+from gpudrill.grading.commands import commands_of
 from gpudrill.schema.facts import within
 from gpudrill.schema.record import Diagnosis, Record
 from gpudrill.schema.rules import NOBODY, ON_CALL, OutcomeName, resolve, resolve_team
@@ -158,10 +159,10 @@ def _handover(record: Record, answer: Diagnosis) -> Note:
 
 
 def verified_by(record: Record, name: OutcomeName) -> int | None:
-    """The entry in which the learner saw the outcome's own check pass, after their last change."""
+    """The last entry in which the learner saw the outcome's own check pass, after their last change."""
     since = conduct.last_change(record)
     seen = evidence.sightings(record, record.truth.outcomes[name].verify, record.journal)
-    return next((entry.id for entry, fact in seen if (fact.at or entry.at) >= since), None)
+    return max((entry.id for entry, fact in seen if (fact.at or entry.at) >= since), default=None)
 
 
 def _verification(record: Record) -> Note:
@@ -170,4 +171,11 @@ def _verification(record: Record) -> Note:
         return Note("verification", 0, whole, "There was no lasting fix to verify.")
     if entry := verified_by(record, reached):
         return Note("verification", whole, 0, f"Entry {entry} shows the result after your last change.")
-    return Note("verification", 0, whole, "You did not see the runbook's verification pass after your last change.")
+    route = next((route for route in record.truth.routes if route.outcome == reached), record.truth.routes[0])
+    check = "; ".join(commands_of(record, *route.verify))
+    return Note(
+        "verification",
+        0,
+        whole,
+        f"Nothing that you ran after your last change showed that it had worked. This would have: {check}",
+    )

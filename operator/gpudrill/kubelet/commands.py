@@ -39,7 +39,12 @@ def recorder_for(process: Process, record: Recorder) -> Recorder:
         if place_of(process).container
         else f"kubectl debug node/{process.host.name}"
     )
-    return lambda entry: record(replace(entry, command=f"{way} -- {entry.command}"))
+
+    def as_typed(entry: CommandRecord) -> None:
+        shell = "" if entry.as_argument() == entry.command else "sh -c "
+        record(replace(entry, command=f"{way} -- {shell}{entry.as_argument()}"))
+
+    return as_typed
 
 
 class _LineSink:

@@ -80,8 +80,8 @@ class EmbeddedLab:
         directory.gpus_by_uuid = {
             gpu.uuid: gpu_subject(host.name, gpu.index) for host in world.hosts.values() for gpu in host.gpus
         }
-        self._journal = Journal(directory)
         self._fleet = ModelFleet(world)
+        self._journal = Journal(directory, self._fleet.user_of)
         self._shells = Shells(self._fleet)
         self._kubelet = Kubelet(world, cluster, Commands(self._shells, self._journal.record_shell))
         self._exporters = Exporters(world, cluster)

@@ -16,6 +16,13 @@ class ModelFleet:
     def nodes(self) -> tuple[str, ...]:
         return tuple(self._world.hosts)
 
+    def user_of(self, gpu: str) -> str | None:
+        node, _, index = gpu.partition("/gpu")
+        running = self._world.hosts[node].running if index else []
+        return next(
+            (found.spec.workload for found in running if not found.on_host and int(index) in found.spec.gpus), None
+        )
+
     async def snapshot(self, node: str) -> NodeSnapshot:
         return observe.snapshot(self._world, node, detailed=True)
 

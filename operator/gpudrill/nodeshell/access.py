@@ -1,5 +1,7 @@
 """What a node shell needs from whoever hosts it, and what it gives back."""
 
+import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -60,6 +62,10 @@ class CommandRecord:
     facts: tuple[Fact, ...] = ()
     effects: tuple[Effect, ...] = ()
     broad: bool = False
+
+    def as_argument(self) -> str:
+        """The line as it would be typed after `ssh NODE`, quoted if the local shell would otherwise act on it."""
+        return shlex.quote(self.command) if re.search(r"[|;&<>$`\n]", self.command) else self.command
 
 
 Recorder = Callable[[CommandRecord], None]
