@@ -42,6 +42,12 @@ def test_the_guide_moves_on_only_when_a_step_has_been_done():
     assert firsts[-1].endswith(f"--cause gpu-cooling --at {GPU} --evidence 3 --escalate hardware")
 
 
+def test_the_guide_explains_the_fix_and_repeats_it_until_more_than_a_cordon_is_done():
+    guidance = guide(attempt(steps=[[SLOW], [CLOCK], [HOT, FULL_LIMIT], DRAIN[:1]]))
+    assert guidance.commands[-1].startswith(f"kubectl drain {NODE}")
+    assert guidance.reading.startswith("You cannot repair this from a shell")
+
+
 def test_the_guide_does_not_confirm_a_look_at_the_wrong_gpu():
     wrong = Fact("gpu-03/gpu0", "throttle.thermal", False)
     guidance = guide(attempt(steps=[[SLOW], [CLOCK], [wrong]]))
@@ -59,7 +65,7 @@ def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
     assert [moment.text for moment in lessons.timeline] == [
         "The heat sink lost contact.",
         "TrainingSlow paged you.",
-        "You ran: command 4",
+        "You made a change in entry 4 (command 4).",
         "You submitted.",
     ]
     assert list(lessons.rivals) == ["power-limit"]

@@ -109,6 +109,8 @@ def test_one_kubectl_command_is_one_entry(cli):
     assert shown(cli, cli.node, "gpus.requested") == shown(cli, cli.node, "gpus.allocatable") == [8]
     labs.eventually(lambda: cli.kubectl("top", "pod", "-A", status=None).returncode == 0)
     assert last(cli).command == "kubectl top pod -A"
+    cli.kubectl("get", "pod", "nonesuch", status=1)
+    assert last(cli).command == "kubectl get pods/nonesuch -n default (failed)"
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,7 @@ def journal(as_json: bool) -> None:
         output.table(
             ("ID", "UTC", "COMMAND"), ((entry["id"], output.clock(entry["at"]), entry["command"]) for entry in entries)
         )
+        click.echo("kubectl commands are shown as the cluster saw them, without output flags or pipes.")
     else:
         click.echo("The journal is empty. It fills as you use kubectl, ssh, query, changes and ask.")
 

@@ -87,7 +87,7 @@ def pick(lab: Lab) -> None:
         lambda text: lab.diagnose(evidence=entry_ids(text)),
         several=True,
     )
-    output.heading("Who must act next?")
+    output.heading("Who must act next? You are platform; choose nobody if nothing is left to do.")
     output.say(", ".join(choices["teams"]), "  ")
     _ask("Team", choices["teams"], so_far["escalate"], lambda text: lab.diagnose(escalate=text))
     click.echo()

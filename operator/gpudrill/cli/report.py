@@ -82,7 +82,7 @@ def _show_lessons(lessons: Debrief) -> None:
     output.heading("Why it was not something else")
     for rival, why in lessons.rivals.items():
         output.say(why, f"  {rival}: ")
-    output.heading(f"The shortest sound route ({len(lessons.shortest_route)} commands)")
+    output.heading(f"The shortest sound route in the runbook ({len(lessons.shortest_route)} commands)")
     click.echo("\n".join(f"  {command}" for command in lessons.shortest_route))
     output.heading(f"Your route ({len(lessons.own_route)} commands)")
     click.echo("\n".join(f"  {command}" for command in lessons.own_route or ["You ran nothing."]))

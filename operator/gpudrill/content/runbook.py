@@ -64,7 +64,8 @@ def read_runbook(path: Path) -> Runbook:
             for index in range(part.start, part.end):
                 del shown[index]
         else:
-            reader.other(part, heading, "\n".join(lines[part.end : end]).strip())
+            lead = "\n".join(lines[start : part.start]).strip().rpartition("\n\n")[2]
+            reader.other(part, heading, lead, "\n".join(lines[part.end : end]).strip())
     if not reader.causes:
         raise ContentError(path, 1, "this runbook has no cause. Add a ```yaml grading block for each.")
     rules = Rules(page=page, causes=reader.causes, blocks=reader.blocks, **dict(reader.common))
@@ -96,7 +97,7 @@ class _Reader:
             document.fail(("cause",), f"{what} is already given on line {self.sources[name].line_of(('cause',))}.")
         self.sources[name] = document
 
-    def other(self, fence: Fence, heading: str, reading: str) -> None:
+    def other(self, fence: Fence, heading: str, lead: str, reading: str) -> None:
         line = fence.start + 1
         if _GRADING_KEY.search(fence.body):
             raise ContentError(self.path, line, "this block holds grading data. Open it with ```yaml grading.")
@@ -105,4 +106,4 @@ class _Reader:
         name = fence.info[1]
         if name in self.blocks:
             raise ContentError(self.path, line, f"there is already a block named {name!r}.")
-        self.blocks[name] = Block(title=heading, commands=fence.body.strip(), reading=reading)
+        self.blocks[name] = Block(title=heading, commands=fence.body.strip(), lead=lead, reading=reading)

@@ -26,6 +26,7 @@ from gpudrill.schema.record import Entry
 log = logging.getLogger(__name__)
 
 LARGEST_BODY = 4 * 2**20
+_FAILED = " (failed)"
 _NOT_PASSED_ON = {"host", "authorization", "accept-encoding", "content-length", "transfer-encoding", "keep-alive"}
 
 
@@ -96,7 +97,7 @@ class KubernetesProxy:
         writes = asked.method not in ("GET", "HEAD") and not is_dry_run(asked, await request.read())
         before = await self._effects.before(asked) if writes else None
         async with await self._send(request, headers) as reply:
-            entry = self._entry(asked)
+            entry = self._entry(asked, failed=not reply.ok)
             if asked.streams and reply.ok and entry:
                 return await self._stream(request, reply, asked, entry)
             body = await reply.read()
@@ -109,12 +110,15 @@ class KubernetesProxy:
                         entry.broad |= asked.lists_everywhere and asked.resource == "pods" and not asked.group
             return _copy(reply, body)
 
-    def _entry(self, asked: ApiRequest) -> Entry | None:
+    def _entry(self, asked: ApiRequest, *, failed: bool) -> Entry | None:
         if asked.kubectl in ("kubectl exec", "kubectl attach") or asked.kubectl.startswith("kubectl __complete"):
             return None  # the shell at the far end journals each command itself
-        entry = self._journal.open(asked.describe(), asked.session)
+        command = printable(asked.describe()) + _FAILED * failed
+        entry = self._journal.open(command, asked.session)
         if asked.subresource == "log" and asked.kubectl == "kubectl logs":
-            entry.command = printable(asked.describe())
+            entry.command = command
+        elif not failed:  # `apply` begins with a request that fails when the object is new
+            entry.command = entry.command.removesuffix(_FAILED)
         entry.broad |= asked.kubectl == "kubectl cluster-info dump"
         return entry
 

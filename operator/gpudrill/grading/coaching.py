@@ -1,11 +1,11 @@
 """Help during a drill: graded hints, and the guided walk through the runbook. Both read the journal so far."""
 
+import re
 from dataclasses import dataclass
 
 from gpudrill.grading import conduct, evidence, score
 from gpudrill.grading.commands import commands_of
 from gpudrill.grading.debrief import describe_fact
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry, Record
 from gpudrill.schema.rules import Finding, resolve, resolve_team
 
@@ -80,43 +80,35 @@ def guide(record: Record) -> Guidance:
     cause, blocks = record.truth, record.rules.blocks
     route, confirmed = cause.routes[0], list[str]()
     for name in (name for name in route.look if name in record.rules.checks):
-        entries = _entries_for(record, name)
-        findings = [found for found in evidence.scored_findings(record) if _check_for(record, found) == name]
-        support = [evidence.entries_with(record, finding, record.journal) for finding in findings]
-        if not entries or not all(support):
-            return Guidance(confirmed, blocks[name].title, commands_of(record, name), blocks[name].reading)
-        confirmed += [f"Entry {made[0].id}: {finding.says}" for finding, made in zip(findings, support, strict=True)]
-        if not findings:
-            fact = max(
-                (fact for fact in entries[-1].facts if fact.field in record.rules.checks[name]),
-                key=lambda fact: _relevance(record, fact),
-            )
-            confirmed.append(f"Entry {entries[-1].id}: {blocks[name].title} Seen: {describe_fact(fact)}.")
-    done = [deed for deed in conduct.deeds(record) if deed not in conduct.unneeded(record)]
+        found = _findings_of(record, name)
+        if not found:
+            reading = re.sub(r"Set `[A-Z_]+`[^.]*\.\s*", "", blocks[name].reading)  # the commands come filled in
+            return Guidance(confirmed, blocks[name].title, commands_of(record, name), reading)
+        confirmed += found
+    only_cordons = all(match.verb == ["cordon"] for match in cause.fix)
+    needless = conduct.unneeded(record)
+    done = [
+        deed
+        for deed in conduct.deeds(record)
+        if deed not in needless and (only_cordons or deed.effect.verb != "cordon")
+    ]
     if route.fix and not done:
-        reading = " ".join(blocks[name].reading.split("\n\n")[0] for name in route.fix)
-        return Guidance(
-            confirmed,
-            f"The findings match this cause: {cause.title}. Now act.",
-            commands_of(record, *route.fix),
-            reading,
-        )
-    confirmed += [f"Done: {deed.describe()}." for deed in done[:1]]
+        step = f"The findings match this cause: {cause.title}. Now act."
+        return Guidance(confirmed, step, commands_of(record, *route.fix), _explained(record, route.fix))
+    confirmed += [f"Entry {deed.entry.id}: you applied the fix." for deed in done[-1:]]
     verified = score.verified_by(record, route.outcome)
     if verified is None:
-        reading = blocks[route.verify[-1]].reading.split("\n\n")[0]
-        return Guidance(
-            confirmed, "Check that it worked. Pods can take half a minute.", commands_of(record, *route.verify), reading
-        )
+        step, reading = "Check that it worked. Pods can take half a minute.", blocks[route.verify[-1]].reading
+        return Guidance(confirmed, step, commands_of(record, *route.verify), reading.split("\n\n")[0])
     confirmed.append(f"Entry {verified}: the runbook's verification passes.")
     if record.diagnosis and record.diagnosis.cause:
         return Guidance(confirmed, "Submit for your grade and debrief.", ["gpudrill submit"], "")
     cited = ",".join(map(str, evidence.best_citation(record, record.journal)))
-    team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
-    command = (
-        f"gpudrill diagnose --cause {cause.cause} --at {resolve(cause.at[0], record.roles)} "
-        f"--evidence {cited} --escalate {team}"
+    place, team = (
+        resolve(cause.at[0], record.roles),
+        resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles),
     )
+    command = f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence {cited} --escalate {team}"
     return Guidance(
         confirmed,
         "Say what you found.",
@@ -125,5 +117,24 @@ def guide(record: Record) -> Guidance:
     )
 
 
-def _relevance(record: Record, fact: Fact) -> tuple[bool, bool, float]:
-    return not fact.implied, fact.subject in record.roles.values(), fact.at or 0
+def _findings_of(record: Record, check: str) -> list[str]:
+    """What a check has established, or nothing if it has not been done in the right place."""
+    entries = _entries_for(record, check)
+    findings = [found for found in evidence.scored_findings(record) if _check_for(record, found) == check]
+    support = [evidence.entries_with(record, finding, record.journal) for finding in findings]
+    if not entries or not all(support):
+        return []
+    if findings:
+        return [f"Entry {made[0].id}: {finding.says}" for finding, made in zip(findings, support, strict=True)]
+    seen = [fact for fact in entries[0].facts if fact.field in record.rules.checks[check]]
+    fact = max(seen, key=lambda fact: (not fact.implied, fact.subject in record.roles.values(), fact.at or 0))
+    return [f"Entry {entries[0].id}: {describe_fact(fact)}."]
+
+
+def _explained(record: Record, blocks: list[str]) -> str:
+    """The paragraphs just before and after each block, as one."""
+    found = [record.rules.blocks[name] for name in blocks]
+    paragraphs = [text for block in found for text in (block.lead, block.reading.split("\n\n")[0])]
+    return " ".join(
+        dict.fromkeys(text.removeprefix("**Fix.** ").removesuffix(":").rstrip(".") + "." for text in paragraphs if text)
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpudrill.grading import conduct, evidence, outcome, score
 from gpudrill.grading.commands import commands_of
-from gpudrill.schema.facts import Fact
+from gpudrill.schema.facts import FIELDS, Fact
 from gpudrill.schema.record import Moment, Record
 
 
@@ -25,7 +25,7 @@ class Debrief:
 
 def debrief(record: Record) -> Debrief:
     own = [
-        Moment(at=entry.changed_at or entry.at, text=f"You ran: {entry.command}")
+        Moment(at=entry.changed_at or entry.at, text=f"You made a change in entry {entry.id} ({entry.command}).")
         for entry in record.journal
         if any(not effect.harmless for effect in entry.effects)
     ]
@@ -53,14 +53,18 @@ def shortest_route(record: Record) -> list[str]:
 
 def describe_fact(fact: Fact) -> str:
     value = f"{fact.value:g}" if isinstance(fact.value, float) else str(fact.value).lower()
-    return f"{fact.subject} {fact.field} = {value}"
+    meaning = f" ({FIELDS[fact.field]})" if fact.field in FIELDS else ""
+    return f"{fact.subject} {fact.field} = {value}{meaning}"
 
 
 def _missed(record: Record) -> list[str]:
     missed = []
     right = record.diagnosis is not None and record.diagnosis.cause == record.cause
     for finding, cited in zip(evidence.scored_findings(record), evidence.cited_support(record), strict=True):
-        seen = sorted(evidence.sightings(record, finding.any, record.journal), key=lambda pair: pair[0].broad)
+        seen = sorted(
+            evidence.sightings(record, finding.any, record.journal),
+            key=lambda pair: (pair[0].broad, pair[0].id, -(pair[1].at or pair[0].at)),
+        )
         if seen and not (cited and right):
             entry, fact = seen[0]
             missed.append(f"Entry {entry.id} ({entry.command}) had {describe_fact(fact)}. {finding.says}")

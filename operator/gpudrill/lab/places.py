@@ -5,7 +5,7 @@ import re
 from gpudrill.controller.incident import Incident
 from gpudrill.schema.errors import UsageError, choose, suggest
 from gpudrill.schema.facts import gpu_subject
-from gpudrill.schema.rules import NOBODY
+from gpudrill.schema.rules import NOBODY, ON_CALL
 from gpudrill.sim.host import Host
 
 _KINDS = r"(?:nodes?|no|pods?|po|jobs?(?:\.batch)?|deploy(?:ments?)?(?:\.apps)?|ds|daemonsets?|pvc?|volume|rack)/"
@@ -76,6 +76,8 @@ def resolve_team(incident: Incident, given: str, place: str = "") -> str:
     text = re.sub(r"[\s_]+", "-", given.strip().lower())
     if text in ("none", "no-one", "noone"):
         return NOBODY
+    if text in ("me", "us", "myself"):
+        return ON_CALL
     if text in _OWNER:
         for subject in (place, incident.fill(incident.scenario.paged_for or ""), incident.roles.get("job", "")):
             if subject.partition("/")[0] in incident.scenario.teams:

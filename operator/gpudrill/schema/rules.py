@@ -132,10 +132,11 @@ class Common(Model):
 
 
 class Block(Model):
-    """A named block of commands, with the heading above it and the prose that follows it."""
+    """A named block of commands, with the heading above it, the paragraph that leads to it and the prose after it."""
 
     title: str
     commands: str
+    lead: str = ""
     reading: str = ""
 
 

@@ -286,7 +286,7 @@ REPORTED = FIELDS | {
     "bar1.free": Field(lambda d: board.BAR1_MIB - d.now.memory_used_mib - 1, "MiB"),
     # The model has no figure for the memory's share. This line runs through an idle and a loaded H100's readings.
     "memory.power": Field(lambda d: 26.519 + 0.094227 * d.now.power, "W"),
-    "power.high": Field(lambda d: float(max(d.now.power, d.now.power_instant)), "W"),
-    "power.low": Field(lambda d: float(min(d.now.power, d.now.power_instant)), "W"),
+    "power.high": Field(lambda d: max(d.now.power, d.now.power_instant) * 1.004, "W"),
+    "power.low": Field(lambda d: min(d.now.power, d.now.power_instant) * 0.996, "W"),
     "clocks.max.video": Field(lambda d: VIDEO_CLOCKS[1], "MHz"),
 }
