@@ -80,6 +80,7 @@ def test_the_clean_files_say_what_they_mean(site):
     assert rules.blocks["air"].model_dump() == {
         "title": "How warm is it?",
         "commands": "ssh $NODE \\\n  ipmitool sdr",
+        "lead": "",
         "reading": "Read the inlet.",
     }
 
