@@ -65,7 +65,7 @@ def read_runbook(path: Path) -> Runbook:
                 del shown[index]
         else:
             lead = "\n".join(lines[start : part.start]).strip().rpartition("\n\n")[2]
-            lead = "" if lead.startswith(("#", "```", "~~~")) else lead
+            lead = "" if re.search(r"(?m)^ *(#|```|~~~|[-=]+ *$)", lead) else lead
             reader.other(part, heading, lead, "\n".join(lines[part.end : end]).strip())
     if not reader.causes:
         raise ContentError(path, 1, "this runbook has no cause. Add a ```yaml grading block for each.")
