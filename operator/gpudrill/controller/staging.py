@@ -52,6 +52,7 @@ async def play_steps(incident: Incident, library: Mapping[str, Object]) -> None:
     steps = sorted(incident.scenario.steps, key=lambda step: incident.time_of(step.ago))
     for step, following in zip(steps, [*steps[1:], None], strict=False):
         await stage.run_until(incident.time_of(step.ago))
+        await wait_for(stage.cluster.claims_are_bound, 10)
         if not incident.onset:
             incident.onset, incident.done_at_onset = stage.world.now, dict(stage.world.work_done)
         incident.timeline.append(Moment(at=stage.world.now, text=str(incident.fill(step.note))))

@@ -60,7 +60,7 @@ class Cluster:
         live = [pod for pod in self.pods if not objects.is_finished(pod)]
         if any(not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live):
             return False
-        if any(map(_cordon_is_changing, self.nodes)) or any(map(self._is_being_bound, self.claims)):
+        if any(map(_cordon_is_changing, self.nodes)):
             return False
         staying = [pod for pod in live if "deletionTimestamp" not in pod["metadata"]]
         by_owner = Counter(objects.owner(pod).get("uid") for pod in staying)
@@ -71,8 +71,10 @@ class Cluster:
             and all(by_owner[item["metadata"]["uid"]] >= self._nodes_for(item) for item in self.daemon_sets)
         )
 
-    def _is_being_bound(self, claim: Object) -> bool:
-        return claim["status"].get("phase") == "Pending" and bool(self.volumes.get(claim["spec"].get("volumeName", "")))
+    def claims_are_bound(self) -> bool:
+        """Whether each claim that names a volume has it. Until then the scheduler turns the claim's pods down."""
+        waiting = [claim for claim in self.claims if claim["status"].get("phase") == "Pending"]
+        return not any(self.volumes.get(claim["spec"].get("volumeName", "")) for claim in waiting)
 
     def _nodes_for(self, daemon_set: Object) -> int:
         spec = daemon_set["spec"]["template"]["spec"]

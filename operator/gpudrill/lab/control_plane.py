@@ -111,7 +111,7 @@ class ControlPlane:
             common
             | {
                 "root-ca-file": self._credentials.ca.name,
-                "pvclaimbinder-sync-period": "2s",
+                "pvclaimbinder-sync-period": "1s",
                 "flex-volume-plugin-dir": "flex",
             },
         )

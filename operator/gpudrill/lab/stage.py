@@ -103,8 +103,10 @@ class EmbeddedStage:
         await self.run_until(time.time() - 0.05)
         self._history.scrape(self.world.now + 0.002, self._exporters.targets())
         await self._prometheus.wait_until_ready()
-        for request in self._history.requests():
-            await self._prometheus.write(request)
+        async with asyncio.TaskGroup() as writes:  # Prometheus stores one batch while the next is encoded
+            requests = self._history.requests()
+            while request := await asyncio.to_thread(next, requests, b""):
+                writes.create_task(self._prometheus.write(request))
         self._history.forget_all_but_last()
         await self._prometheus.begin_scraping(self.targets_url)
         self._kubelet.report_nodes()

@@ -37,7 +37,7 @@ class History:
         self._times = self._times[last:]
         self._groups = {key: [(0, scrapes[-1][1])] for key, scrapes in self._groups.items() if scrapes[-1][0] == last}
 
-    def requests(self, *, only_endings: bool = False, series_per_request: int = 2000) -> Iterator[bytes]:
+    def requests(self, *, only_endings: bool = False, series_per_request: int = 500) -> Iterator[bytes]:
         batch: list[bytes] = []
         for series in self._series(only_endings):
             batch.append(series)
