@@ -37,7 +37,8 @@ async def deploy_workloads(incident: Incident, library: Mapping[str, Object]) ->
     ):
         raise LabError("The device plugins did not start.")
     pods = [(pod, entry.placement) for manifest, entry in residents for pod in cluster.pods_of(objects.key(manifest))]
-    await asyncio.gather(*(_bind(stage, pod, node) for pod, node in placement.plan(pods, cluster.nodes, incident.seed)))
+    for pod, node in placement.plan(pods, cluster.nodes, incident.seed):
+        await _bind(stage, pod, node)  # one at a time, since a kubelet hands out GPUs in the order that pods arrive
     await _set_cordon(stage, False)
     # While the nodes were closed the scheduler turned these pods down, which is no part of their story.
     for namespace in {manifest["metadata"]["namespace"] for manifest, _ in residents}:
