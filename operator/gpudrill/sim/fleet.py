@@ -8,7 +8,7 @@ from gpudrill.schema.objects import Object
 
 GPUS_PER_NODE = 8
 DEFAULT_NODES = 6
-MAX_NODES = 64
+MAX_NODES = 32
 GENERAL_NODES = 2
 SPARE_TRAINING_NODES = 2
 VOLUMES = ("datasets", "checkpoints")
