@@ -27,7 +27,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 8000}
           resources:
-            requests: {cpu: "8", memory: 512Gi}
+            requests: {cpu: "6", memory: 512Gi}
             limits: {cpu: "96", memory: 512Gi, nvidia.com/gpu: 8}
           volumeMounts:
             - {name: datasets, mountPath: /datasets, readOnly: true}
