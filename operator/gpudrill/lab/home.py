@@ -25,6 +25,7 @@ class Home:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or _folder("GPUDRILL_HOME", "data")
         self.attempts = self.root / "attempts"
+        self.exam = self.root / "exam.json"  # the exam in progress
         self.failure_log = self.root / "last-failure.log"
         self.lab = self.root / "lab"  # `down` removes all of this
         self.private = self.lab / "private"
