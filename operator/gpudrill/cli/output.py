@@ -53,3 +53,8 @@ def clock(at: float) -> str:
 def age(at: float) -> str:
     minutes = max(int(time.time() - at) // 60, 0)
     return f"{minutes // 60}h{minutes % 60:02}m ago" if minutes >= 60 else f"{minutes}m ago"
+
+
+def time_left(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest:02} s left" if seconds else "time is up"

@@ -2,14 +2,21 @@
 
 import asyncio
 import contextlib
+import functools
 import time
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+from gpudrill.lab.request import Request
 from gpudrill.lab.service import Service
 from gpudrill.schema.errors import GpudrillError, UsageError
 from gpudrill.schema.objects import Object
 
 LOOK_SECONDS = 0.25
+
+
+def service_for(request: Request) -> Callable[..., Service]:
+    return functools.partial(Proctor, seconds=request.exam_seconds) if request.exam_seconds else Service
 
 
 class Proctor(Service):
