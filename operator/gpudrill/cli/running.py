@@ -72,13 +72,15 @@ def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("scenario", required=False)
 @click.option("--page", metavar="ALERT", help="A blind drill that begins with this page.")
+@click.option("--mix", metavar="MIX", help="Draw the fault at `production` rates (Llama 3's), or at `even` ones.")
 @click.option("--guided", is_flag=True, help="Be led through the runbook step by step.")
 @difficulty_option
 @_lab_options
 def start(as_json: bool, **options: Any) -> None:
     """Get paged, and open the drill shell.
 
-    Without a SCENARIO the drill is blind: you do not know the cause until the debrief.
+    Without a SCENARIO the drill is blind: you do not know the cause until the debrief. Without --seed or --mix
+    it is the one that your earlier attempts show you need most.
     """
     lab = _launch(options)
     if as_json:
@@ -230,6 +232,8 @@ def status(as_json: bool) -> None:
             _show_page(found["page"])
         states = {"paged": "a drill is in progress", "submitted": "the drill is submitted", "exploring": "no drill"}
         click.echo(f"Lab         {found['backend']}, {found['nodes']} nodes, {states[found['state']]}")
+        if found["state"] == "paged" and "seconds_left" in found:
+            click.echo(f"Exam        {output.time_left(found['seconds_left'])}")
         for alert in found["alerts"]:
             output.say(f"{alert['alert']}: {alert['summary']}", "Firing      ")
         if not found["alerts"]:

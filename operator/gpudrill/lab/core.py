@@ -25,9 +25,9 @@ from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.fleet import ModelFleet
 from gpudrill.lab.home import Home
+from gpudrill.lab.proctor import service_for
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.lab.request import Request
-from gpudrill.lab.service import Service
 from gpudrill.lab.stage import Kubelets, LabStage
 from gpudrill.nodeshell.remote import RunsShells
 from gpudrill.schema.facts import gpu_subject
@@ -98,7 +98,8 @@ class Core:
         proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, facts, effects, real_exec)
         api_port = await serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls(), at=at[0])
         attempt = Attempt(incident, self._library, journal, self._request)
-        service = Service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
+        make_service = service_for(self._request)
+        service = make_service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
         routes = [
             *PrometheusProxy(self._session, prometheus.url, prometheus.authorization, keys.queries, journal).routes(),
             web.post("/ssh", SshServer(self.fleet, shells, journal).handle),

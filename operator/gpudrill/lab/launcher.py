@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpudrill.lab import binaries
+from gpudrill.lab import binaries, exam_rules
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
 from gpudrill.lab.request import Request
@@ -35,7 +35,7 @@ _MARK = ".gpudrill"  # a lab folder without this is someone else's, and is never
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """`healthy` asks for a lab with no drill. Without a `scenario` the seed picks one, from `page` if that is given."""
+    """`healthy` asks for a lab with no drill. Without a `scenario` one is drawn, from `page` if that is given."""
 
     scenario: str | None = None
     page: str | None = None
@@ -52,6 +52,8 @@ class Options:
     node_image: str | None = None  # these three are for kind
     base_image: str | None = None
     prometheus_image: str | None = None
+    mix: str | None = None  # how a blind drill is drawn; with no seed either, by what the learner needs
+    exam_seconds: float | None = None  # makes it an exam's drill: blind, with no help, and ended after this long
 
     @property
     def chosen_backend(self) -> str:
@@ -75,7 +77,9 @@ def start(
 ) -> Lab:
     """Start a lab in place of any that has no open drill. Nothing is touched until the options have proved sound."""
     home = home or Home()
-    request = _request(options)
+    request = _request(options, home)
+    if options.exam_seconds is None:
+        exam_rules.refuse_another_lab(home)
     refuse_during_a_drill(home)
     home.create()
     with home.lock("start") as held:
@@ -106,7 +110,8 @@ def _launcher(home: Home, options: Options, backend: str) -> Callable[[Request, 
     return lambda request, progress: kind.launch(home, request, engine, options.sources, progress)
 
 
-def _request(options: Options) -> Request:
+def _request(options: Options, home: Home) -> Request:
+    from gpudrill.assessment import choosing
     from gpudrill.content import library
     from gpudrill.content.scenario import ADDITIONS, PAST_SECONDS
     from gpudrill.sim.fleet import plan_fleet
@@ -126,21 +131,24 @@ def _request(options: Options) -> Request:
         name, scenario = content.scenario(options.scenario)
         if options.page and content.runbook(options.page).rules.page != scenario.page:
             raise UsageError(f"{name} belongs to the page {scenario.page}. Give a scenario or --page, not both.")
+        if options.mix:
+            raise UsageError("--mix draws a blind drill. Give a scenario or --mix, not both.")
         if backend not in (allowed := library.backends(scenario)):
             raise UsageError(f"{name} does not run on {backend}. Use --backend {allowed[0]}, or another scenario.")
     elif not options.healthy:
-        name = content.on(backend).pick(seed, options.page)
+        name, seed = choosing.draw(content.on(backend), options.seed, options.page, options.mix, home.attempts)
     folder = str(options.content.absolute()) if options.content else None
     return Request(
         name,
         seed,
         options.nodes,
-        "guided" if options.guided else "named" if options.scenario else "blind",
+        "guided" if options.guided else "named" if options.scenario and not options.exam_seconds else "blind",
         folder,
         options.past_minutes * 60,
         {},
         backend,
         difficulty=choose("difficulty", options.difficulty, ADDITIONS),
+        exam_seconds=options.exam_seconds,
     )
 
 
@@ -208,6 +216,7 @@ def _keep_logs(home: Home) -> None:
 def stop(home: Home | None = None) -> bool:
     """Stop the lab, and remove its files and its kind cluster. Attempt records stay. Says whether any was running."""
     home = home or Home()
+    exam_rules.refuse_to_stop(home)
     if not home.kind.exists():
         return end(home)
     from gpudrill.lab.kind.cluster import KindCluster

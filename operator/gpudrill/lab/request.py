@@ -21,12 +21,14 @@ class Request:
     programs: dict[str, str]
     backend: str = "embedded"
     difficulty: str = "normal"
+    exam_seconds: float | None = None  # the time allowed, if it is an exam's drill
 
     def drill(self) -> Object:
         """The `Drill` object that asks the operator for this. What its spec has no place for goes in an annotation."""
         spec = {"seed": self.seed, "difficulty": self.difficulty}
         spec |= {"scenario": self.scenario} if self.scenario else {}
-        rest = {"mode": self.mode, "content": self.content, "past_seconds": self.past_seconds}
+        rest: Object = {"mode": self.mode, "content": self.content, "past_seconds": self.past_seconds}
+        rest |= {"exam_seconds": self.exam_seconds} if self.exam_seconds else {}
         metadata = {"name": DRILL_NAME, "annotations": {_ANNOTATION: json.dumps(rest)}}
         return {"apiVersion": "gpudrill.io/v1alpha1", "kind": "Drill", "metadata": metadata, "spec": spec}
 
