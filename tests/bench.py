@@ -8,8 +8,9 @@ import worlds
 from bench_cluster import BenchCluster
 from gpudrill.content import library, manifests, plain, workloads
 from gpudrill.content.scenario import PAST_SECONDS
-from gpudrill.controller import aftermath, placement, staging, steps
+from gpudrill.controller import placement, staging, steps
 from gpudrill.controller.incident import Incident
+from gpudrill.controller.simulated import ModelHardware
 from gpudrill.gateway import api_request, policies
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.journal import Journal
@@ -33,7 +34,10 @@ class Bench(BenchCluster):
         self.directory = Directory(self.cluster)
         hosts = self.world.hosts.values()
         self.directory.gpus_by_uuid = {gpu.uuid: gpu_subject(on.name, gpu.index) for on in hosts for gpu in on.gpus}
-        stage = SimpleNamespace(world=self.world, cluster=self.cluster, directory=self.directory, present=worlds.START)
+        self.hardware = ModelHardware(self.world, self.cluster)
+        stage = SimpleNamespace(
+            hardware=self.hardware, cluster=self.cluster, directory=self.directory, present=worlds.START
+        )
         self.incident = Incident.begin(stage, name, CONTENT.scenarios[name], seed, difficulty)
         self.journal = Journal(self.directory, ModelFleet(self.world).user_of)
         self._done = {}  # the work done by each of the times in HEALTHY
@@ -79,7 +83,7 @@ class Bench(BenchCluster):
     def _play(self, step):
         incident = self.incident
         if step.set:
-            steps.inject(incident, step.set)
+            asyncio.run(steps.inject(incident, step.set))
         elif step.run or step.create:
             item = steps.manifest_of(incident, step.run, CONTENT.workloads) if step.run else None
             item = item or plain.read(incident.fill(step.create))
@@ -123,7 +127,7 @@ class Bench(BenchCluster):
         )
 
     def left_alone(self):
-        return self.record(aftermath.state(self.incident))
+        return self.record(self.hardware.state(self.incident))
 
     def look(self):
         """Read the objects, the logs, the changes and the answers, and run the node commands that the runbook has."""

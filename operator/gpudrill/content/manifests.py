@@ -25,13 +25,13 @@ def read_folder(name: str) -> list[Object]:
 
 
 @functools.cache
-def alert_rules() -> tuple[Object, ...]:
-    groups = [group for path in sorted(ALERT_RULES.glob("*.yaml")) for group in load_one(path).data["groups"]]
+def alert_rules(folder: Path = ALERT_RULES) -> tuple[Object, ...]:
+    groups = [group for path in sorted(folder.glob("*.yaml")) for group in load_one(path).data["groups"]]
     return tuple(rule for group in groups for rule in group["rules"] if "alert" in rule)
 
 
-def alert_names() -> tuple[str, ...]:
-    return tuple(dict.fromkeys(rule["alert"] for rule in alert_rules()))
+def alert_names(folder: Path = ALERT_RULES) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(rule["alert"] for rule in alert_rules(folder)))
 
 
 def renamed(item: Object, name: str) -> Object:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 from gpudrill.content import plain, variables, workloads
 from gpudrill.content.document import Document, Location
+from gpudrill.content.editions import REAL, Edition
 from gpudrill.content.scenario import Scenario
 from gpudrill.content.shapes import Misshapen
 from gpudrill.schema import objects
@@ -31,12 +32,13 @@ def _platform() -> dict[str, str]:
 
 
 class Places:
-    def __init__(self, name: str, scenario: Scenario, manifests: Mapping[str, Object]) -> None:
+    def __init__(self, name: str, scenario: Scenario, manifests: Mapping[str, Object], edition: Edition) -> None:
+        self.edition = edition
         self.scenario = scenario
         self.manifests = manifests
         self.name = name
         # The Kubernetes kind of each NAMESPACE/NAME. A name may still hold variables.
-        self.objects = dict(_platform())
+        self.objects = {} if edition is REAL else dict(_platform())
         for given in (*scenario.objects, *(step.create for step in scenario.steps if step.create)):
             with contextlib.suppress(Misshapen):  # its layer's own check names the mistake
                 made = plain.read(given)
@@ -63,6 +65,8 @@ class Places:
         if head.startswith("$"):
             self.require(document, location, "role", head, [f"${role}" for role in self.scenario.roles])
             kind = self.scenario.roles[head[1:]].kind
+        elif head in _FIXED and self.edition is REAL:
+            document.fail(location, f"a real cluster has no {head}. Use a role, such as `node_of: $job`.")
         elif head in _FIXED:
             kind = _FIXED[head]
         elif self.objects.get(place) in plain.API_VERSIONS:

@@ -24,7 +24,6 @@ from gpudrill.content.shapes import Misshapen
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.sim.fleet import VOLUMES
-from gpudrill.sim.parameters import PARAMETERS
 
 _ROLE_SOURCES = {
     "gpu_of": ("workload", "node"),
@@ -144,9 +143,9 @@ class LayerCheck:
             self.document.fail(location, problem)
 
     def _setting(self, location: Location, setting: Setting) -> None:
-        name = setting.parameter
-        self.document.require((*location, "parameter"), "parameter", name, PARAMETERS)
-        target, limits = PARAMETERS[name].target, PARAMETERS[name].limits
+        name, known = setting.parameter, self.places.edition.parameters
+        self.document.require((*location, "parameter"), "parameter", name, known)
+        target, limits = known[name].target, known[name].limits
         holders = [target] if target == "volume" else list(dict.fromkeys([target, "node", "rack"]))
         self.places.kind(self.document, (*location, "target"), setting.target, holders)
         if (setting.value is None) != (limits is None):

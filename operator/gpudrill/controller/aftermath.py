@@ -17,9 +17,9 @@ AHEAD_SECONDS = 30 * 60
 MEASURED_SECONDS = 10 * 60
 
 
-def state(incident: Incident) -> list[Fact]:
+def state(incident: Incident, world: World) -> list[Fact]:
     """Runs a copy of the model ahead with placement frozen, so a fix that only bought time does not hold."""
-    future = incident.stage.world.ahead(0)
+    future = world.ahead(0)
     probing.run_until(incident.stage.cluster, future, future.now + AHEAD_SECONDS - MEASURED_SECONDS)
     before = future.work_done.copy()
     future.advance(future.now + MEASURED_SECONDS)
@@ -40,7 +40,7 @@ def state(incident: Incident) -> list[Fact]:
         if not objects.is_finished(pod)
     )
     facts += [Fact(subject, "pods", float(pods[subject])) for subject in incident.work]
-    facts += durability.facts(incident)
+    facts += durability.facts(incident, world)
     for host in future.hosts.values():
         facts += _node(incident, future, host)
     return facts
@@ -64,13 +64,3 @@ def _node(incident: Incident, future: World, host: Host) -> list[Fact]:
         *monitoring.state(cluster, observe.snapshot(future, host.name)),
         *(Fact(gpu_subject(host.name, index), "healthy", healthy) for index, healthy in enumerate(sound)),
     ]
-
-
-def gpu_hours_lost(incident: Incident) -> float:
-    """The work that the drill's workloads should have done since the onset and did not, rolled-back steps included."""
-    world, lost = incident.stage.world, 0.0
-    for work in incident.work.values():
-        done = world.work_done[work.key] - incident.done_at_onset.get(work.key, 0)
-        owed = work.gpus * (world.now - max(incident.onset, work.since))
-        lost += owed - done if work.gpus and done < owed * 0.98 else 0  # the last 2% is ordinary jitter
-    return lost / 3600

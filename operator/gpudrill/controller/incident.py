@@ -1,28 +1,70 @@
 """A drill as the operator holds it: who plays each role, what work should be running, and what has happened."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from gpudrill.content import variables
-from gpudrill.content.scenario import Difficulty, Scenario, number
+from gpudrill.content.scenario import Difficulty, Scenario, Workload, number
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
 from gpudrill.schema import objects
 from gpudrill.schema.errors import UsageError
-from gpudrill.schema.facts import gpu_subject
+from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Moment, Page
-from gpudrill.sim.fleet import GPUS_PER_NODE
-from gpudrill.sim.world import World
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The places that a fleet has."""
+
+    nodes: Mapping[str, Mapping[str, str]]  # each node's GPUs and ports, and the number of the PCI bus of each
+    racks: Sequence[str] = ()
+    volumes: Sequence[str] = ()
+
+
+class Hardware(Protocol):
+    """What the faults are put into: the model, or real nodes."""
+
+    @property
+    def now(self) -> float: ...
+
+    @property
+    def work_done(self) -> Mapping[str, float]:
+        """By the key of each work, in seconds of its units at their healthy rate."""
+
+    def layout(self) -> Layout: ...
+
+    def candidates(self, how: str, source: str) -> list[str]:
+        """Those that can play a role."""
+
+    def fit(self, manifest: Object, entry: Workload) -> Object:
+        """The workload as it must be to run on this fleet."""
+
+    async def inject(self, parameter: str, target: str, value: float) -> None: ...
+
+    async def before_node_change(self, node: str) -> None: ...
+
+    def state(self, incident: "Incident") -> list[Fact]:
+        """What outcomes are judged on."""
 
 
 class Stage(Protocol):
     """The backend that a drill is played on."""
 
-    world: World
-    cluster: Cluster
-    directory: Directory
-    present: float  # when the past is to end
+    @property
+    def hardware(self) -> Hardware: ...
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def directory(self) -> Directory: ...
+
+    @property
+    def present(self) -> float:
+        """When the past is to end."""
 
     async def run_until(self, at: float) -> None:
         """Run the past up to this time. Once the past is over this returns at once."""
@@ -34,6 +76,12 @@ class Stage(Protocol):
         """End the past: write it to Prometheus, and follow the wall clock from here."""
 
     async def firing_alerts(self) -> list[Object]: ...
+
+    async def let_pods_settle(self) -> None:
+        """Wait until nothing is rebooting, starting or stopping, so that a fix is not judged half done."""
+
+    async def close(self) -> None:
+        """The attempt is over and saved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,39 +132,13 @@ class Incident:
     def cast(self, name: str) -> str:
         if name not in self.roles:
             role = self.scenario.roles[name]
-            candidates = self._candidates(role.how, str(self.fill(role.source)).lower())
+            candidates = self.stage.hardware.candidates(role.how, str(self.fill(role.source)).lower())
             if not candidates:
                 raise UsageError(
                     f"Nothing can play the role {name!r} of {self.name}: {role.source} has no pod that fits {role.how}."
                 )
             self.roles[name] = variables.chance(self.seed, f"role {name}").choice(sorted(candidates))
         return self.roles[name]
-
-    def _candidates(self, how: str, source: str) -> list[str]:
-        world = self.stage.world
-        node = source.partition("/")[0]
-        running = [process for process in world.running() if process.spec.workload == source]
-        pool = [host.name for host in world.hosts.values() if host.plan.pool == source]
-        match how:
-            case "gpu_of" if source in world.hosts:
-                return [gpu_subject(source, index) for index in range(GPUS_PER_NODE)]
-            case "gpu_of":
-                return [gpu_subject(process.host.name, index) for process in running for index in process.spec.gpus]
-            case "node_of":
-                placed = [pod["spec"].get("nodeName") for pod in self.stage.cluster.pods_of(source)]
-                nodes = [process.host.name for process in running] or list(filter(None, placed))  # it may be crashing
-                return [node] if node in world.hosts else nodes
-            case "port_of":
-                return [f"{source}/{port.name}" for port in world.hosts[source].ports]
-            case "rack_of":
-                return [world.hosts[source].plan.rack]
-            case "node_in":
-                return pool
-            case "emptiest_in":
-                used = {name: sum(len(process.spec.gpus) for process in world.hosts[name].running) for name in pool}
-                return [name for name in pool if used[name] == min(used.values())]
-            case _:
-                return [source]
 
     def own(self, item: Object) -> None:
         """Note a plain object as part of the drill."""
@@ -135,5 +157,14 @@ class Incident:
         gpus = pods * objects.gpus_of(manifest["spec"]["template"]["spec"])
         self.manifests[subject] = manifest
         if key := self.stage.directory.register(manifest):
-            since = self.work[subject].since if subject in self.work else self.stage.world.now
+            since = self.work[subject].since if subject in self.work else self.stage.hardware.now
             self.work[subject] = Work(key, gpus or pods, gpus, since)
+
+    def gpu_hours_lost(self) -> float:
+        """The work that the workloads should have done since the onset and did not, rolled-back steps included."""
+        hardware, lost = self.stage.hardware, 0.0
+        for work in self.work.values():
+            done = hardware.work_done.get(work.key, 0) - self.done_at_onset.get(work.key, 0)
+            owed = work.gpus * (hardware.now - max(self.onset, work.since))
+            lost += owed - done if work.gpus and done < owed * 0.98 else 0  # the last 2% is ordinary jitter
+        return lost / 3600

@@ -6,12 +6,13 @@ drill at a time. Deleting the object takes the drill back before the finalizer l
 
 import asyncio
 import logging
-import time
 from typing import Protocol
 
 from gpudrill.content.library import Library
 from gpudrill.controller import staging
-from gpudrill.controller.incident import Incident, Stage
+from gpudrill.controller.incident import Incident
+from gpudrill.controller.simulated import SimulatedStage
+from gpudrill.controller.status import report
 from gpudrill.kube.client import TRANSIENT, ApiError, Kube, path_of
 from gpudrill.kube.mirror import Mirror
 from gpudrill.kube.queue import WorkQueue
@@ -22,7 +23,6 @@ from gpudrill.schema.objects import Object
 log = logging.getLogger(__name__)
 
 FINALIZER = "gpudrill.io/take-back"
-CONDITIONS = ("WorkloadsReady", "FaultInjected", "Paged")
 
 
 class Venue(Protocol):
@@ -30,7 +30,7 @@ class Venue(Protocol):
 
     async def library(self) -> Library: ...
 
-    async def open(self, drill: Object, library: Library) -> Stage:
+    async def open(self, drill: Object, library: Library) -> SimulatedStage:
         """Get the fleet ready for this drill."""
 
     async def admit(self, incident: Incident) -> None:
@@ -67,6 +67,8 @@ class Operator:
             if error.status == 404:
                 return
             raise
+        if "nodes" in drill["spec"]:  # a drill on real nodes, which the workstation that made it holds
+            return
         metadata, phase = drill["metadata"], drill.get("status", {}).get("phase")
         finalizers = metadata.get("finalizers", [])
         if "deletionTimestamp" in metadata:
@@ -85,14 +87,16 @@ class Operator:
             if not self._beginning.cancelled():
                 self._beginning.result()
         elif phase != "Failed" and self._holder != metadata["uid"]:
-            await self._report(drill, phase="Failed", message="The operator restarted, and the simulation was lost.")
+            await report(
+                self._kube, drill, phase="Failed", message="The operator restarted, and the simulation was lost."
+            )
 
     async def _set_finalizers(self, drill: Object, finalizers: list[str]) -> None:
         change = {"metadata": {"finalizers": finalizers, "resourceVersion": drill["metadata"]["resourceVersion"]}}
         await self._kube.patch(path_of("Drill", objects.name(drill)), change)
 
     async def _begin(self, drill: Object) -> None:
-        await self._report(drill, phase="Preparing", observedGeneration=drill["metadata"]["generation"])
+        await report(self._kube, drill, phase="Preparing", observedGeneration=drill["metadata"]["generation"])
         try:
             if self._holder is not None:
                 raise UsageError("Another Drill has the fleet. Delete it first.")
@@ -103,33 +107,18 @@ class Operator:
             self._holder = drill["metadata"]["uid"]
             stage, seed = await self._venue.open(drill, library), drill["spec"]["seed"]
             incident = self.incident = Incident.begin(stage, name, scenario, seed, drill["spec"]["difficulty"])
-            await staging.deploy_workloads(incident, library.workloads)
-            await self._report(drill, "WorkloadsReady")
+            await staging.deploy_workloads(stage, incident, library.workloads)
+            await report(self._kube, drill, "WorkloadsReady")
             await staging.play_steps(incident, library.workloads)
             if name is None:
                 await self._venue.admit(incident)
-                await self._report(drill, phase="Running", roles=incident.roles)
+                await report(self._kube, drill, phase="Running", roles=incident.roles)
                 return
-            await self._report(drill, "FaultInjected", roles=incident.roles)
+            await report(self._kube, drill, "FaultInjected", roles=incident.roles)
             incident.page = await staging.wait_for_page(incident)
             await self._venue.admit(incident)
-            await self._report(drill, "Paged", phase="Running", page=incident.page.model_dump())
+            await report(self._kube, drill, "Paged", phase="Running", page=incident.page.model_dump())
         except Exception as error:  # whatever it was, the Drill must say that it failed
             log.exception("the drill failed")
             expected = isinstance(error, (GpudrillError, *TRANSIENT)) and str(error)
-            await self._report(drill, phase="Failed", message=expected or f"The lab failed: {error!r}.")
-
-    async def _report(self, drill: Object, reached: str | None = None, **fields: object) -> None:
-        status = drill.setdefault("status", {})
-        status.update(fields)
-        status["conditions"] = [self._condition(drill, kind, kind == reached) for kind in CONDITIONS]
-        await self._kube.patch(path_of("Drill", objects.name(drill)) + "/status", {"status": status})
-
-    @staticmethod
-    def _condition(drill: Object, kind: str, reached: bool) -> Object:
-        before, phase = objects.condition(drill, kind), drill["status"]["phase"]
-        if before.get("status") == "True":
-            return before
-        reason = "Done" if reached else {"Preparing": "Waiting", "Running": "NoScenario", "Failed": "Failed"}[phase]
-        since = before["lastTransitionTime"] if before and not reached else objects.timestamp(time.time())
-        return {"type": kind, "status": str(reached), "reason": reason, "lastTransitionTime": since}
+            await report(self._kube, drill, phase="Failed", message=expected or f"The lab failed: {error!r}.")

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from gpudrill.content import manifests, plain, workloads
 from gpudrill.controller import placement, steps
-from gpudrill.controller.incident import Incident, Stage
+from gpudrill.controller.incident import Incident
+from gpudrill.controller.simulated import SimulatedStage
 from gpudrill.controller.steps import manifest_of as manifest_of
 from gpudrill.kube.client import ApiError, path_of
 from gpudrill.kube.cluster import wait_for
@@ -26,8 +27,8 @@ def operands() -> list[Object]:
     return [item for item in manifests.read_folder("gpu-operator") if item["kind"] == "DaemonSet"]
 
 
-async def deploy_workloads(incident: Incident, library: Mapping[str, Object]) -> None:
-    stage, cluster = incident.stage, incident.stage.cluster
+async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: Mapping[str, Object]) -> None:
+    cluster = stage.cluster
     residents = [(manifest_of(incident, entry, library), entry) for entry in incident.scenario.workloads]
     await _set_cordon(stage, True)
     await steps.create(incident, incident.scenario.objects)
@@ -50,16 +51,16 @@ async def deploy_workloads(incident: Incident, library: Mapping[str, Object]) ->
         incident.expect(manifest)
 
 
-async def play_steps(incident: Incident, library: Mapping[str, Object]) -> None:
-    stage = incident.stage
+async def play_steps(incident: Incident, library: Mapping[str, Object], wait: float = WORKLOADS_START_SECONDS) -> None:
+    stage, hardware = incident.stage, incident.stage.hardware
     ordered = sorted(incident.scenario.steps, key=lambda step: incident.time_of(step.ago))
-    started = stage.world.now + WORKLOADS_START_SECONDS
+    started = hardware.now + wait
     for step, following in zip(ordered, [*ordered[1:], None], strict=False):
         await stage.run_until(max(incident.time_of(step.ago), started))
         await wait_for(stage.cluster.claims_are_bound, 10)
         if not (incident.onset or step.harmless):
-            incident.onset, incident.done_at_onset = stage.world.now, dict(stage.world.work_done)
-        incident.timeline.append(Moment(at=stage.world.now, text=str(incident.fill(step.note))))
+            incident.onset, incident.done_at_onset = hardware.now, dict(hardware.work_done)
+        incident.timeline.append(Moment(at=hardware.now, text=str(incident.fill(step.note))))
         await steps.play(incident, step, library)
         if following is None or following.ago != step.ago or not (step.run and following.run):
             await stage.settle()
@@ -68,24 +69,24 @@ async def play_steps(incident: Incident, library: Mapping[str, Object]) -> None:
         incident.cast(role)
 
 
-async def wait_for_page(incident: Incident) -> Page:
+async def wait_for_page(incident: Incident, seconds: float = PAGE_SECONDS) -> Page:
     alert, subject = incident.scenario.page, incident.fill(incident.scenario.paged_for)
-    deadline = time.monotonic() + PAGE_SECONDS
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         for firing in await incident.stage.firing_alerts():
             labels = firing["labels"]
             named = (labels.get("node"), f"{labels.get('namespace')}/{labels.get('workload')}")
             if labels["alertname"] == alert and subject in named:
                 return Page(alert=alert, summary=firing["annotations"].get("summary", ""))
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(seconds / 400)
     raise LabError(
         f"The alert {alert} did not fire for {subject}. The fault may be too mild, or too recent for the rule."
     )
 
 
-async def take_back(incident: Incident) -> None:
+async def take_back(stage: SimulatedStage, incident: Incident) -> None:
     """Remove the drill's workloads, whatever they are called by now, and undo its causes and its changes."""
-    stage, cluster = incident.stage, incident.stage.cluster
+    cluster = stage.cluster
 
     def ours(mirror: Mirror) -> list[Object]:
         return [item for item in mirror if item["metadata"]["namespace"] in workloads.lab_namespaces()]
@@ -105,7 +106,7 @@ async def take_back(incident: Incident) -> None:
     await cluster.deploy([item for item in workloads.platform() if item["kind"] in plain.API_VERSIONS])
 
 
-async def _bind(stage: Stage, pod: Object, node: str) -> None:
+async def _bind(stage: SimulatedStage, pod: Object, node: str) -> None:
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
@@ -116,13 +117,13 @@ async def _bind(stage: Stage, pod: Object, node: str) -> None:
     await wait_for(lambda: (stage.cluster.pods.get(objects.key(pod)) or pod)["spec"].get("nodeName"), 10)
 
 
-async def _set_cordon(stage: Stage, closed: bool) -> None:
+async def _set_cordon(stage: SimulatedStage, closed: bool) -> None:
     cluster = stage.cluster
     change = {"spec": {"unschedulable": closed or None}}
     await asyncio.gather(*(cluster.kube.patch(path_of("Node", name), change) for name in stage.world.hosts))
     await wait_for(lambda: all(node["spec"].get("unschedulable", False) == closed for node in _fleet(stage)), 10)
 
 
-def _fleet(stage: Stage) -> list[Object]:
+def _fleet(stage: SimulatedStage) -> list[Object]:
     """The cluster may have other nodes, such as its control plane's."""
     return [node for node in stage.cluster.nodes if objects.name(node) in stage.world.hosts]

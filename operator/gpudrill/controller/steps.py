@@ -6,14 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpudrill.content import manifests, plain, workloads
-from gpudrill.content.scenario import Eviction, Patch, Resident, Setting, Step, Workload, number
+from gpudrill.content.scenario import Eviction, Patch, Setting, Step, Workload, number
 from gpudrill.controller.incident import Incident
 from gpudrill.kube.client import STRATEGIC, ApiError, path_of
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
-from gpudrill.sim import parameters
-from gpudrill.sim.fleet import SPARE_TRAINING_NODES
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +20,7 @@ TOO_MANY_REQUESTS = 429  # how the API server says that a disruption budget forb
 
 async def play(incident: Incident, step: Step, library: Mapping[str, Object]) -> None:
     if step.set:
-        inject(incident, step.set)
+        await inject(incident, step.set)
     elif step.patch:
         await _patch(incident, step.patch)
     elif step.run:
@@ -41,21 +39,13 @@ async def play(incident: Incident, step: Step, library: Mapping[str, Object]) ->
             await _evict(incident.stage.cluster, pod)
 
 
-def inject(incident: Incident, setting: Setting) -> None:
+async def inject(incident: Incident, setting: Setting) -> None:
     value = 1 if setting.value is None else number(incident.fill(setting.value))
-    parameters.inject(incident.stage.world, setting.parameter, incident.fill(setting.target), value)
+    await incident.stage.hardware.inject(setting.parameter, incident.fill(setting.target), value)
 
 
 def manifest_of(incident: Incident, entry: Workload, library: Mapping[str, Object]) -> Object:
-    manifest = workloads.edited(library[entry.manifest], incident.fill(entry.edit))
-    if isinstance(entry, Resident) and entry.fills_pool:
-        pods = sum(host.plan.pool == "training" for host in incident.stage.world.hosts.values()) - SPARE_TRAINING_NODES
-        trainer = {
-            "name": manifest["spec"]["template"]["spec"]["containers"][0]["name"],
-            "env": [{"name": "NNODES", "value": str(pods)}],
-        }
-        size = {"completions": pods, "parallelism": pods, "template": {"spec": {"containers": [trainer]}}}
-        manifest = manifests.merge(manifest, {"spec": size})
+    manifest = incident.stage.hardware.fit(workloads.edited(library[entry.manifest], incident.fill(entry.edit)), entry)
     return manifests.renamed(manifest, str(incident.fill(entry.name)).lower()) if entry.name else manifest
 
 
@@ -64,7 +54,7 @@ def pods_to_evict(incident: Incident, eviction: Eviction) -> list[Object]:
     return [
         pod
         for pod in sorted(incident.stage.cluster.pods, key=lambda pod: (objects.workload_of(pod), objects.key(pod)))
-        if pod["metadata"]["namespace"] in workloads.lab_namespaces()
+        if pod["metadata"]["namespace"] in incident.stage.cluster.namespaces
         and not objects.is_finished(pod)
         and (objects.workload_of(pod) == workload if workload else not objects.is_daemon(pod))
         and node in (None, pod["spec"].get("nodeName"))
@@ -83,6 +73,8 @@ async def create(incident: Incident, given: Iterable[Object]) -> None:
 async def _patch(incident: Incident, patch: Patch) -> None:
     cluster, kind, name = incident.stage.cluster, plain.KINDS[patch.kind], incident.fill(patch.name).lower()
     change, path = plain.change(kind, incident.fill(patch.merge)), path_of(kind, name)
+    if kind == "Node":
+        await incident.stage.hardware.before_node_change(name)
     if kind not in workloads.KINDS and name not in incident.made:
         incident.reversals.append((path, _as_it_was(await cluster.kube.request("GET", path), change)))
     reply = await cluster.kube.patch(path, change, STRATEGIC)

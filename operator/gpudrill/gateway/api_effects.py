@@ -12,7 +12,6 @@ from gpudrill.nodeshell.access import Fleet
 from gpudrill.schema import objects
 from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
 from gpudrill.schema.objects import Object
-from gpudrill.sim.fleet import POOL_TAINT, is_closed
 
 _KINDS = {
     "pods": "Pod",
@@ -96,7 +95,7 @@ class ApiEffects:
             effects = list(self._creation(request, reply))
         elif request.resource == "nodes":
             old = before.objects.get(request.key, reply)
-            effects = [*_node_changes(old, reply), *_taint_evictions(old, reply, before)]
+            effects = [*_node_changes(self._cluster, old, reply), *_taint_evictions(old, reply, before)]
         else:
             effects = list(_changes(self._cluster, request, before, reply))
         own = self._learners_own
@@ -148,11 +147,11 @@ def _risks(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
     return {name for name, holds in present.items() if holds}
 
 
-def _node_changes(old: Object, new: Object) -> Iterator[Effect]:
+def _node_changes(cluster: Cluster, old: Object, new: Object) -> Iterator[Effect]:
     name = objects.name(new)
-    if is_closed(old) != is_closed(new):
-        yield Effect("cordon", name, value=is_closed(new), node=name)
-    if POOL_TAINT in old["spec"].get("taints", []) and POOL_TAINT not in new["spec"].get("taints", []):
+    if cluster.is_closed(old) != cluster.is_closed(new):
+        yield Effect("cordon", name, value=cluster.is_closed(new), node=name)
+    if cluster.pool_taint in old["spec"].get("taints", []) and cluster.pool_taint not in new["spec"].get("taints", []):
         yield Effect("patch", name, "taint.removed", node=name)
     old_labels, new_labels = (item["metadata"].get("labels", {}) for item in (old, new))
     if sharing_facts.divides(old_labels, new_labels):

@@ -11,7 +11,6 @@ from gpudrill.programs.log_facts import log_facts
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import GPU, Object
-from gpudrill.sim.fleet import POOL_TAINT, is_closed
 
 _POD_STATUS, _POD_NODE, _NODE_STATUS = 2, 6, 1  # columns of the server's tables
 
@@ -60,7 +59,7 @@ class ApiFacts:
             for container in item.get("containers", []):
                 yield Fact(objects.key(item), "cpu.usage", round(objects.quantity(container["usage"]["cpu"]), 2))
         elif request.resource == "nodes" and "spec" in item:
-            yield from _of_node(item)
+            yield from _of_node(self._cluster, item)
         elif request.resource in ("pods", "jobs", "deployments") and (spec := objects.pod_spec(item)):
             subject = objects.key(item)
             for container in spec["containers"]:
@@ -81,7 +80,7 @@ class ApiFacts:
             if spec.get("nodeSelector") and objects.selects(spec, node["metadata"].get("labels", {}))
         ]
         if any(node["spec"].get("taints") for node in selected):
-            yield Fact(subject, "tolerates.pool", objects.tolerates(spec, POOL_TAINT))
+            yield Fact(subject, "tolerates.pool", objects.tolerates(spec, self._cluster.pool_taint))
 
 
 def _of_row(request: ApiRequest, row: Object) -> Iterator[Fact]:
@@ -96,9 +95,9 @@ def _of_row(request: ApiRequest, row: Object) -> Iterator[Fact]:
         yield Fact(objects.name(item), "cordoned", "SchedulingDisabled" in cells[_NODE_STATUS])
 
 
-def _of_node(node: Object) -> Iterator[Fact]:
+def _of_node(cluster: Cluster, node: Object) -> Iterator[Fact]:
     name = objects.name(node)
-    yield Fact(name, "cordoned", is_closed(node))
+    yield Fact(name, "cordoned", cluster.is_closed(node))
     for section in ("capacity", "allocatable"):
         if (count := node.get("status", {}).get(section, {}).get(GPU)) is not None:
             yield Fact(name, f"gpus.{section}", objects.quantity(count))

@@ -6,7 +6,7 @@ import json
 import logging
 import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import aiohttp
@@ -35,6 +35,7 @@ class Upstream:
     url: str
     identity: Callable[[], dict[str, str]]  # the headers that make a request the learner's
     tls: ssl.SSLContext
+    guard: Callable[[ApiRequest], Awaitable[str | None]] | None = None  # sees each write first, and may say why not
 
 
 class KubernetesProxy:
@@ -99,6 +100,8 @@ class KubernetesProxy:
 
     async def _observe(self, request: web.Request, headers: dict[str, str], asked: ApiRequest) -> web.StreamResponse:
         writes = asked.method not in ("GET", "HEAD") and not is_dry_run(asked, await request.read())
+        if writes and self._upstream.guard and (refusal := await self._upstream.guard(asked)):
+            return _status(403, refusal)
         before = await self._effects.before(asked) if writes else None
         async with await self._send(request, headers) as reply:
             entry = self._entry(asked, failed=not reply.ok)

@@ -5,8 +5,11 @@ the models cost nine times the JSON parse, and the watch neither backs off nor l
 """
 
 import asyncio
+import copy
 import json
-from collections.abc import AsyncIterator, Mapping
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -26,6 +29,8 @@ STRATEGIC = "application/strategic-merge-patch+json"
 _GROUPS = {
     "api/v1": "ConfigMap Event Namespace Node PersistentVolume PersistentVolumeClaim Pod ResourceQuota Secret "
     "Service ServiceAccount LimitRange",
+    "apis/admissionregistration.k8s.io/v1": "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+    "apis/node.k8s.io/v1": "RuntimeClass",
     "apis/apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
     "apis/batch/v1": "CronJob Job",
     "apis/authentication.k8s.io/v1": "TokenReview",
@@ -55,7 +60,7 @@ def path_of(kind: str, key: str = "", *, namespace: str = "") -> str:
     """The path of the object with this key (`NAMESPACE/NAME` or `NAME`), or of a collection."""
     scope, _, name = key.rpartition("/")
     scope = scope or namespace
-    plural = kind.lower().replace("policy", "policie") + ("es" if kind.endswith("s") else "s")
+    plural = re.sub("policy$", "policie", kind.lower()) + ("es" if kind.endswith("s") else "s")
     parts = [KINDS[kind], *(["namespaces", quote(scope, safe="")] if scope else []), plural, quote(name, safe="")]
     return "/" + "/".join(filter(None, parts))
 
@@ -66,15 +71,37 @@ class Kube:
         self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     @classmethod
-    async def connect(cls, kubeconfig: Path | None) -> "Kube":
+    async def connect(cls, kubeconfig: Path | str | None, context: str | None = None) -> "Kube":
         """With no kubeconfig, connect as the pod that this runs in."""
         settings = client.Configuration()
         if kubeconfig is None:
             config.load_incluster_config(client_configuration=settings)
         else:
-            await config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
+            await config.load_kube_config(str(kubeconfig), context, client_configuration=settings, persist_config=False)
         settings.client_session_kwargs = {"trust_env": False}  # a user's HTTPS_PROXY must not catch loopback
         return cls(client.ApiClient(settings))
+
+    def with_token(self, token: str) -> "Kube":
+        """A client of the same server that has no credential but this one."""
+        settings = copy.deepcopy(self._api.configuration)
+        settings.cert_file = settings.key_file = None
+        settings.api_key = {"BearerToken": f"Bearer {token}"}
+        return Kube(client.ApiClient(settings))
+
+    @property
+    def server(self) -> str:
+        return str(self._api.configuration.host)
+
+    @property
+    def tls(self) -> ssl.SSLContext:
+        """It holds this client's certificate, if it has one."""
+        context: ssl.SSLContext = self._api.rest_client.ssl_context
+        return context
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the server is reached at its own name, with no proxy between."""
+        return not (self._api.configuration.proxy or self._api.configuration.tls_server_name)
 
     async def close(self) -> None:
         await self._api.close()
@@ -109,6 +136,20 @@ class Kube:
             reply: Object = json.loads(await response.read())
         return reply
 
+    async def log(self, pod: str, container: str, **query: str) -> str:
+        path, timeout = path_of("Pod", pod) + "/log", aiohttp.ClientTimeout(total=10)
+        response = await self._send("GET", path, None, query | {"container": container}, "application/json", timeout)
+        return await response.text(errors="replace")
+
+    async def execute(self, pod: str, command: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
+        """Run a command in a pod. Each message begins with its channel: 0 for input, 1 for output, 2 for errors."""
+        await self.request("GET", path_of("Pod", pod))  # the client makes its session for the first request
+        path = path_of("Pod", pod) + "/exec"
+        _, url, headers, _, _ = await self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
+        query = urlencode({"command": command, "stdin": "true", "stdout": "true", "stderr": "true"}, doseq=True)
+        session: aiohttp.ClientSession = self._api.rest_client.pool_manager
+        return await session.ws_connect(f"{url}?{query}", headers=headers, protocols=["v4.channel.k8s.io"])
+
     async def create(self, item: Object) -> Object:
         return await self.request("POST", path_of(item["kind"], namespace=item["metadata"].get("namespace", "")), item)
 
@@ -132,10 +173,11 @@ class Kube:
             if error.status != 404:
                 raise
 
-    async def watch(self, path: str, version: str) -> AsyncIterator[Object]:
+    async def watch(self, path: str, version: str, selector: str = "") -> AsyncIterator[Object]:
         query = {
             "watch": "true",
             "resourceVersion": version,
+            "labelSelector": selector,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(WATCH_SECONDS),
         }

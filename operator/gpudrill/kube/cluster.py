@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gpudrill.content.workloads import lab_namespaces
 from gpudrill.kube import owed, quotas
 from gpudrill.kube.client import Kube
-from gpudrill.kube.mirror import Mirror
+from gpudrill.kube.mirror import EVERYWHERE, Mirror, Scope
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
+from gpudrill.sim.fleet import POOL_TAINT, is_closed
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
@@ -26,22 +27,28 @@ async def wait_for(ready: Callable[[], object], seconds: float) -> bool:
 
 
 class Cluster:
-    def __init__(self, kube: Kube) -> None:
+    pool_taint = POOL_TAINT  # it keeps other pods off the nodes that the training jobs use
+
+    def __init__(self, kube: Kube, scopes_of: Callable[[str], Sequence[Scope]] = lambda _kind: EVERYWHERE) -> None:
+        def mirror(kind: str) -> Mirror:
+            return Mirror(kube, kind, scopes_of(kind))
+
         self.kube = kube
-        self.nodes = Mirror(kube, "Node")
-        self.pods = Mirror(kube, "Pod")
-        self.jobs = Mirror(kube, "Job")
-        self.deployments = Mirror(kube, "Deployment")
-        self.daemon_sets = Mirror(kube, "DaemonSet")
-        self.config_maps = Mirror(kube, "ConfigMap")
-        self.secrets = Mirror(kube, "Secret")
-        self.claims = Mirror(kube, "PersistentVolumeClaim")
-        self.volumes = Mirror(kube, "PersistentVolume")
-        self.quotas = Mirror(kube, "ResourceQuota")
-        self.network_policies = Mirror(kube, "NetworkPolicy")
-        self.budgets = Mirror(kube, "PodDisruptionBudget")
-        self.priority_classes = Mirror(kube, "PriorityClass")
-        self.mirrors = {mirror.kind: mirror for mirror in vars(self).values() if isinstance(mirror, Mirror)}
+        self.namespaces = lab_namespaces()
+        self.nodes = mirror("Node")
+        self.pods = mirror("Pod")
+        self.jobs = mirror("Job")
+        self.deployments = mirror("Deployment")
+        self.daemon_sets = mirror("DaemonSet")
+        self.config_maps = mirror("ConfigMap")
+        self.secrets = mirror("Secret")
+        self.claims = mirror("PersistentVolumeClaim")
+        self.volumes = mirror("PersistentVolume")
+        self.quotas = mirror("ResourceQuota")
+        self.network_policies = mirror("NetworkPolicy")
+        self.budgets = mirror("PodDisruptionBudget")
+        self.priority_classes = mirror("PriorityClass")
+        self.mirrors = {found.kind: found for found in vars(self).values() if isinstance(found, Mirror)}
 
     async def run(self) -> None:
         await asyncio.gather(*(mirror.run() for mirror in self.mirrors.values()))
@@ -56,6 +63,9 @@ class Cluster:
         mirrored = [(self.mirrors[item["kind"]], objects.key(item)) for item in items if item["kind"] in self.mirrors]
         await wait_for(lambda: all(mirror.get(key) for mirror, key in mirrored), 10)
 
+    def is_closed(self, node: Object) -> bool:
+        return is_closed(node)
+
     def pods_of(self, workload: str) -> list[Object]:
         """The pods of a workload that have not finished, in a stable order."""
         found = [pod for pod in self.pods if objects.workload_of(pod) == workload and not objects.is_finished(pod)]
@@ -63,7 +73,7 @@ class Cluster:
 
     def controllers_are_done(self) -> bool:
         """Whether the real controllers have made every pod that they owe, and the scheduler has ruled on each."""
-        live = [pod for pod in _of_the_lab(self.pods) if not objects.is_finished(pod)]
+        live = [pod for pod in self._of_the_lab(self.pods) if not objects.is_finished(pod)]
         if any(not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live):
             return False
         if any(map(_cordon_is_changing, self.nodes)) or any(map(self._is_unwanted, live)):
@@ -72,18 +82,19 @@ class Cluster:
         for pod in live:
             pods[objects.workload_of(pod)].append(pod)
         return (
-            all(map(quotas.is_counted, _of_the_lab(self.quotas)))
-            and all(map(owed.is_observed, _of_the_lab(self.budgets)))
+            all(map(quotas.is_counted, self._of_the_lab(self.quotas)))
+            and all(map(owed.is_observed, self._of_the_lab(self.budgets)))
             and all(
-                owed.job_is_done(job, pods[objects.key(job)]) or self.refuses(job) for job in _of_the_lab(self.jobs)
+                owed.job_is_done(job, pods[objects.key(job)]) or self.refuses(job)
+                for job in self._of_the_lab(self.jobs)
             )
             and all(
                 owed.deployment_is_done(item, pods[objects.key(item)]) or self.refuses(item)
-                for item in _of_the_lab(self.deployments)
+                for item in self._of_the_lab(self.deployments)
             )
             and all(
                 owed.daemon_set_is_done(item, pods[objects.key(item)], self._nodes_for(item))
-                for item in _of_the_lab(self.daemon_sets)
+                for item in self._of_the_lab(self.daemon_sets)
             )
         )
 
@@ -96,8 +107,12 @@ class Cluster:
 
     def claims_are_bound(self) -> bool:
         """Whether each claim that names a volume has it. Until then the scheduler turns the claim's pods down."""
-        waiting = [claim for claim in _of_the_lab(self.claims) if claim["status"].get("phase") == "Pending"]
+        waiting = [claim for claim in self._of_the_lab(self.claims) if claim["status"].get("phase") == "Pending"]
         return not any(self.volumes.get(claim["spec"].get("volumeName", "")) for claim in waiting)
+
+    def _of_the_lab(self, mirror: Mirror) -> list[Object]:
+        """A cluster has namespaces of its own, whose state is nothing to wait for. The learner may use `default`."""
+        return [item for item in mirror if item["metadata"]["namespace"] in (*self.namespaces, "default")]
 
     def _is_unwanted(self, pod: Object) -> bool:
         """Whether a DaemonSet has yet to delete this pod, because its node's labels no longer select it."""
@@ -125,8 +140,3 @@ def completion_index(pod: Object) -> str | None:
 def _cordon_is_changing(node: Object) -> bool:
     tainted = any(taint["key"] == CORDON_TAINT for taint in node["spec"].get("taints", []))
     return tainted != bool(node["spec"].get("unschedulable"))
-
-
-def _of_the_lab(mirror: Mirror) -> list[Object]:
-    """A cluster has namespaces of its own, whose state is nothing to wait for. The learner may use `default`."""
-    return [item for item in mirror if item["metadata"]["namespace"] in (*lab_namespaces(), "default")]

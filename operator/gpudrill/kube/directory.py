@@ -33,7 +33,7 @@ class Directory:
 
     def register(self, workload: Object) -> str | None:
         """Make this the name of the object's work, and return the work's key."""
-        if key := self._key_of(workload):
+        if key := self.key_of(workload):
             self._first_names.setdefault(key, objects.key(workload))
         return key
 
@@ -47,10 +47,10 @@ class Directory:
             if self.pods.get(name) == known:
                 return
             self.pods[name], name = known, known.workload
-        if name not in self._first_names.values() and (first := self._first_names.get(self._key_of(item) or "")):
+        if name not in self._first_names.values() and (first := self._first_names.get(self.key_of(item) or "")):
             self._aliases[name] = first
 
-    def _key_of(self, item: Object) -> str | None:
+    def key_of(self, item: Object) -> str | None:
         """Work that waits for a claim to bind is work all the same."""
         if (key := work_key(self._cluster, item)) or not (spec := objects.pod_spec(item)):
             return key

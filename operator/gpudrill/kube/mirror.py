@@ -1,9 +1,9 @@
-"""A local copy of every object of one kind, kept current by list and watch."""
+"""A local copy of the objects of one kind, kept current by list and watch."""
 
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from gpudrill.kube.client import TRANSIENT, Kube, path_of
 from gpudrill.schema import objects
@@ -12,11 +12,16 @@ from gpudrill.schema.objects import Object
 log = logging.getLogger(__name__)
 
 Listener = Callable[[Object, bool], None]  # the object, and whether it is gone
+Scope = tuple[str, str]  # a namespace and a label selector, either of which may be empty
+EVERYWHERE: Sequence[Scope] = (("", ""),)
 
 
 class Mirror:
-    def __init__(self, kube: Kube, kind: str) -> None:
+    def __init__(self, kube: Kube, kind: str, scopes: Sequence[Scope] = EVERYWHERE) -> None:
+        """Several `scopes` must each have a namespace of their own."""
         self._kube = kube
+        self._scopes = scopes
+        self._unlisted = set(scopes)
         self.kind = kind
         self._items: dict[str, Object] = {}
         self._listeners: list[Listener] = []
@@ -39,14 +44,20 @@ class Mirror:
         return self.version >= int(item["metadata"]["resourceVersion"])
 
     async def run(self) -> None:
-        failures = 0
+        if not self._scopes:
+            self.synced.set()
+        await asyncio.gather(*map(self._follow, self._scopes))
+
+    async def _follow(self, scope: Scope) -> None:
+        path, selector, failures = path_of(self.kind, namespace=scope[0]), scope[1], 0
         while True:
             try:
-                await self._list()
+                version = await self._list(scope)
                 while True:
-                    async for event in self._kube.watch(path_of(self.kind), str(self.version)):
+                    async for event in self._kube.watch(path, str(version), selector):
                         failures = 0
-                        self.version = int(event["object"]["metadata"]["resourceVersion"])
+                        version = int(event["object"]["metadata"]["resourceVersion"])
+                        self.version = max(self.version, version)
                         if event["type"] != "BOOKMARK":
                             self.apply(event["object"], event["type"] == "DELETED")
             except TRANSIENT as error:
@@ -54,16 +65,22 @@ class Mirror:
                 await asyncio.sleep(min(0.05 * 2**failures, 5) * random.uniform(0.5, 1))
                 failures = min(failures + 1, 10)
 
-    async def _list(self) -> None:
-        reply = await self._kube.request("GET", path_of(self.kind))
+    async def _list(self, scope: Scope) -> int:
+        namespace, selector = scope
+        reply = await self._kube.request("GET", path_of(self.kind, namespace=namespace), labelSelector=selector)
         present = {objects.key(item): item for item in reply["items"]}
         for key, item in list(self._items.items()):
-            if key not in present or present[key]["metadata"]["uid"] != item["metadata"]["uid"]:
+            gone = key not in present or present[key]["metadata"]["uid"] != item["metadata"]["uid"]
+            if gone and namespace in ("", item["metadata"].get("namespace")):
                 self.apply(item, True)
         for item in present.values():
             self.apply(item, False)
-        self.version = int(reply["metadata"]["resourceVersion"])
-        self.synced.set()
+        version = int(reply["metadata"]["resourceVersion"])
+        self.version = max(self.version, version)
+        self._unlisted.discard(scope)
+        if not self._unlisted:
+            self.synced.set()
+        return version
 
     def apply(self, item: Object, gone: bool) -> None:
         item["kind"] = self.kind

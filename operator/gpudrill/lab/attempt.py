@@ -4,7 +4,6 @@ import re
 import time
 
 from gpudrill.content.library import Library
-from gpudrill.controller import aftermath
 from gpudrill.controller.incident import Incident
 from gpudrill.gateway.journal import Journal
 from gpudrill.grading import coaching
@@ -34,7 +33,7 @@ class Attempt:
                 seed=incident.seed,
                 difficulty=incident.difficulty,
                 backend=request.backend,
-                nodes=len(incident.stage.world.hosts),
+                nodes=len(incident.stage.hardware.layout().nodes),
                 page=incident.page,
                 roles=incident.roles,
                 rules=library.runbook(scenario.page).rules,
@@ -134,7 +133,7 @@ class Attempt:
         """The record as it would be if the attempt ended now."""
         ending = {
             "submitted_at": time.time(),
-            "state": aftermath.state(self._incident),
-            "gpu_hours_lost": aftermath.gpu_hours_lost(self._incident),
+            "state": self._incident.stage.hardware.state(self._incident),
+            "gpu_hours_lost": self._incident.gpu_hours_lost(),
         }
         return self.record.model_copy(update=ending)

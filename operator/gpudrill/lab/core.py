@@ -1,13 +1,12 @@
-"""The parts of a lab that are the same on every backend: the model, Prometheus, the journal and the gateway."""
+"""The parts of a lab that are the same on every backend: Prometheus, the journal and the gateway."""
 
 import asyncio
-import time
 
 import aiohttp
 from aiohttp import web
 
 from gpudrill.content.library import Library
-from gpudrill.controller.incident import Incident
+from gpudrill.controller.incident import Incident, Stage
 from gpudrill.gateway.api_effects import ApiEffects
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.api_proxy import KubernetesProxy, Upstream
@@ -23,21 +22,25 @@ from gpudrill.lab.attempt import Attempt
 from gpudrill.lab.children import Children
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.exporters import Exporters
-from gpudrill.lab.fleet import ModelFleet
 from gpudrill.lab.home import Home
 from gpudrill.lab.proctor import service_for
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.lab.request import Request
-from gpudrill.lab.stage import Kubelets, LabStage
+from gpudrill.nodeshell.access import Fleet
 from gpudrill.nodeshell.remote import RunsShells
-from gpudrill.schema.facts import gpu_subject
-from gpudrill.sim.fleet import plan_fleet
-from gpudrill.sim.world import Launcher, World
 
 CHECK_SECONDS = 0.5
 
 
 class Core:
+    """A backend's subclass provides these."""
+
+    directory: Directory
+    fleet: Fleet
+    journal: Journal
+    exporters: Exporters
+    facts: ApiFacts
+
     def __init__(
         self,
         home: Home,
@@ -46,7 +49,6 @@ class Core:
         children: Children,
         credentials: Credentials,
         cluster: Cluster,
-        launch: Launcher,
     ) -> None:
         self._request = request
         self._library = library
@@ -58,34 +60,21 @@ class Core:
             connector=aiohttp.TCPConnector(limit=0),
             skip_auto_headers=("Accept-Encoding",),
         )
-        self._present = time.time()
-        self.world = World(plan_fleet(request.nodes), request.seed, self._present - request.past_seconds, launch)
-        self.directory = Directory(cluster)
-        self.directory.gpus_by_uuid = {
-            gpu.uuid: gpu_subject(host.name, gpu.index) for host in self.world.hosts.values() for gpu in host.gpus
-        }
-        self.fleet = ModelFleet(self.world)
-        self.journal = Journal(self.directory, self.fleet.user_of)
-        self.exporters = Exporters(self.world, cluster)
-        self.prometheus = Prometheus(home, children, credentials, self._session)
-
-    def stage(self, kubelets: Kubelets) -> LabStage:
-        return LabStage(
-            self.world, self._cluster, self.directory, kubelets, self.exporters, self.prometheus, self._present
-        )
+        self.prometheus = Prometheus(home, children, credentials, self._session, library.edition.alert_rules)
 
     async def watch_children(self) -> None:
         while True:
             self._children.check()
             await asyncio.sleep(CHECK_SECONDS)
 
-    async def serve_exporters(self, stage: LabStage) -> None:
+    async def serve_exporters(self) -> str:
+        """Returns the address at which Prometheus finds its targets."""
         port = await serve(self.exporters.routes(), needs_token(self._credentials.scraper))
-        stage.targets_url = f"http://127.0.0.1:{port}/targets"
+        return f"http://127.0.0.1:{port}/targets"
 
     async def open_gateway(
         self,
-        stage: LabStage,
+        stage: Stage,
         incident: Incident,
         upstream: Upstream,
         shells: RunsShells,
@@ -94,8 +83,8 @@ class Core:
     ) -> Access:
         """`at` is where to serve Kubernetes, and where the rest."""
         keys, journal, prometheus = self._credentials, self.journal, self.prometheus
-        facts, effects = ApiFacts(self._cluster, self.directory), ApiEffects(self._cluster, self.directory, self.fleet)
-        proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, facts, effects, real_exec)
+        effects = ApiEffects(self._cluster, self.directory, self.fleet)
+        proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, self.facts, effects, real_exec)
         api_port = await serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls(), at=at[0])
         attempt = Attempt(incident, self._library, journal, self._request)
         make_service = service_for(self._request)

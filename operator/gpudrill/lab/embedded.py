@@ -7,8 +7,9 @@ from typing import Any
 from gpudrill.content import manifests
 from gpudrill.content.library import Library
 from gpudrill.controller import staging
-from gpudrill.controller.incident import Incident, Stage
+from gpudrill.controller.incident import Incident
 from gpudrill.controller.operator import Operator
+from gpudrill.controller.simulated import SimulatedStage
 from gpudrill.gateway.api_proxy import Upstream
 from gpudrill.kube.client import ApiError, Kube
 from gpudrill.kube.cluster import Cluster, wait_for
@@ -20,10 +21,10 @@ from gpudrill.kubelet.server import KubeletServer
 from gpudrill.lab import access, workspace
 from gpudrill.lab.children import Children
 from gpudrill.lab.control_plane import ControlPlane
-from gpudrill.lab.core import Core
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.home import Home
 from gpudrill.lab.request import DRILL_NAME, Request
+from gpudrill.lab.simulation import Simulation
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.programs.images import launch
 from gpudrill.schema import objects
@@ -50,7 +51,7 @@ class EmbeddedLab:
         self._credentials = credentials
         self._control_plane = control_plane
         self._cluster = Cluster(kube)
-        core = self._core = Core(home, request, library, children, credentials, self._cluster, launch)
+        core = self._core = Simulation(home, request, library, children, credentials, self._cluster, launch)
         self._shells = Shells(core.fleet)
         self._kubelet = Kubelet(core.world, self._cluster, Commands(self._shells, core.journal.record_shell))
         self._stage = core.stage(self._kubelet)
@@ -59,7 +60,7 @@ class EmbeddedLab:
     async def library(self) -> Library:
         return self._library
 
-    async def open(self, drill: Object, library: Library) -> Stage:
+    async def open(self, drill: Object, library: Library) -> SimulatedStage:
         return self._stage
 
     async def admit(self, incident: Incident) -> None:
@@ -67,7 +68,7 @@ class EmbeddedLab:
 
     async def take_back(self, incident: Incident | None) -> None:
         if incident:
-            await staging.take_back(incident)
+            await staging.take_back(self._stage, incident)
 
     async def run(self, progress: Callable[[str], None], ready: Callable[[], None]) -> None:
         """Runs until it is cancelled, or until any part fails."""
@@ -83,7 +84,7 @@ class EmbeddedLab:
             await self._install(kubelet_port)
             for part in (self._kubelet, self._stage, self._operator):
                 parts.create_task(part.run())
-            await self._core.serve_exporters(self._stage)
+            self._stage.targets_url = await self._core.serve_exporters()
             await self._play_drill(progress)
             await self._cluster.deploy(usage.registration(kubelet_port, self._credentials.ca.read_bytes()))
             await self._open_gateway()

@@ -1,7 +1,8 @@
-"""Serves every simulated exporter, and tells Prometheus which exist."""
+"""Serves every exporter, and tells Prometheus which exist."""
 
+import abc
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from aiohttp import web
 
@@ -17,45 +18,39 @@ from gpudrill.telemetry.exposition import Group
 from gpudrill.telemetry.targets import Target
 
 
-class Exporters:
-    def __init__(self, world: World, cluster: Cluster) -> None:
-        self._world = world
+class Exporters(abc.ABC):
+    def __init__(self, nodes: Collection[str], cluster: Cluster) -> None:
+        self._nodes = nodes
         self._cluster = cluster
         self._agent_of: Callable[[str], str] | None = None
         self._counts: Callable[[Object], bool] = lambda _pod: True
         self._state: tuple[list[int], list[Group]] | None = None
 
-    def move_to_agents(self, address_of: Callable[[str], str], on_fleet: Callable[[Object], bool]) -> None:
-        """Have each node's exporters scraped from its agent, and leave out the pods that run the cluster itself."""
-        self._agent_of = address_of
-        self._counts = lambda pod: on_fleet(pod) or not pod["spec"].get("nodeName")
+    @abc.abstractmethod
+    def of_node(self, name: str) -> Iterable[Target]: ...
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/targets", self._discover), web.get("/{node}/{job}", self._scrape)]
 
     def targets(self, node: str | None = None) -> Iterator[Target]:
-        for name in self._world.hosts:
+        for name in self._nodes:
             if node in (None, name):
-                yield from targets.node_targets(observe.snapshot(self._world, name), self._admits)
+                yield from self.of_node(name)
         yield targets.cluster_target(self._cluster_state)
-
-    def _admits(self, container: ContainerSpec, port: int) -> bool:
-        pod = self._cluster.pods.get(f"{container.namespace}/{container.pod}")
-        return pod is None or policies.admits_prometheus(self._cluster.network_policies, pod, port)
 
     def _cluster_state(self) -> list[Group]:
         cluster = self._cluster
         others = (cluster.jobs, cluster.quotas, cluster.claims, cluster.budgets)
         versions = [mirror.version for mirror in (cluster.nodes, cluster.pods, *others)]
         if self._state is None or self._state[0] != versions:
-            fleet = [node for node in cluster.nodes if objects.name(node) in self._world.hosts]
+            fleet = [node for node in cluster.nodes if objects.name(node) in self._nodes]
             self._state = (versions, list(kube_state.collect(fleet, list(filter(self._counts, cluster.pods)), *others)))
         return self._state[1]
 
     async def _discover(self, request: web.Request) -> web.Response:
         def address(target: Target) -> str:
             node = target.path.split("/")[1]
-            served_there = node in self._world.hosts and not target.dropped  # an agent knows nothing of policies
+            served_there = node in self._nodes and not target.dropped  # an agent knows nothing of policies
             return self._agent_of(node) if self._agent_of and served_there else request.host
 
         groups = [
@@ -71,3 +66,21 @@ class Exporters:
             if target.path == request.path and target.dropped:
                 await asyncio.sleep(SCRAPE_SECONDS + 1)  # until Prometheus has timed out
         raise web.HTTPServiceUnavailable
+
+
+class ModelExporters(Exporters):
+    def __init__(self, world: World, cluster: Cluster) -> None:
+        super().__init__(world.hosts, cluster)
+        self._world = world
+
+    def move_to_agents(self, address_of: Callable[[str], str], on_fleet: Callable[[Object], bool]) -> None:
+        """Have each node's exporters scraped from its agent, and leave out the pods that run the cluster itself."""
+        self._agent_of = address_of
+        self._counts = lambda pod: on_fleet(pod) or not pod["spec"].get("nodeName")
+
+    def of_node(self, name: str) -> Iterable[Target]:
+        return targets.node_targets(observe.snapshot(self._world, name), self._admits)
+
+    def _admits(self, container: ContainerSpec, port: int) -> bool:
+        pod = self._cluster.pods.get(f"{container.namespace}/{container.pod}")
+        return pod is None or policies.admits_prometheus(self._cluster.network_policies, pod, port)

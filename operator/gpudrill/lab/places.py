@@ -1,12 +1,11 @@
 """Reads the ways in which people name a place or a team, and gives the one name that grading uses."""
 
 import re
+from collections.abc import Mapping
 
 from gpudrill.controller.incident import Incident
 from gpudrill.schema.errors import UsageError, choose, suggest
-from gpudrill.schema.facts import gpu_subject
 from gpudrill.schema.rules import NOBODY, ON_CALL
-from gpudrill.sim.host import Host
 
 _KINDS = (
     r"(?:nodes?|no|pods?|po|jobs?(?:\.batch)?|deploy(?:ments?)?(?:\.apps)?|ds|daemonsets?|pvc?|volume|rack"
@@ -17,24 +16,19 @@ _OWNER = ("owner", "workload-owner", "job-owner")
 
 
 def places(incident: Incident) -> list[str]:
-    world = incident.stage.world
-    parts = [f"{host.name}/{part}" for host in world.hosts.values() for part in _parts(host)]
-    racks = sorted({host.plan.rack for host in world.hosts.values()})
+    layout = incident.stage.hardware.layout()
+    parts = [f"{node}/{part}" for node, found in layout.nodes.items() for part in found]
     return [
         *sorted({*incident.stage.directory.workloads(), *incident.made}),
-        *world.volumes,
-        *racks,
-        *world.hosts,
+        *layout.volumes,
+        *layout.racks,
+        *layout.nodes,
         *parts,
     ]
 
 
-def _parts(host: Host) -> list[str]:
-    return [*(f"gpu{gpu.index}" for gpu in host.gpus), *(port.name for port in host.ports)]
-
-
 def resolve_place(incident: Incident, given: str) -> str:
-    world, directory, known = incident.stage.world, incident.stage.directory, places(incident)
+    layout, directory, known = incident.stage.hardware.layout(), incident.stage.directory, places(incident)
     text = re.sub(rf"(?:^|(?<=/)){_KINDS}", "", given.strip().lower()).rstrip("/")
     if text in known or text in incident.roles.values():
         return text
@@ -47,12 +41,12 @@ def resolve_place(incident: Incident, given: str) -> str:
         if len(gpus) == 1:
             return gpus[0]
     node, part = (*re.split(r"[/:\s,]+", text, maxsplit=1), "")[:2]
-    if node in world.hosts:
-        return _part_of(world.hosts[node], part)
+    if node in layout.nodes:
+        return _part_of(node, layout.nodes[node], part)
     if _PCI.fullmatch(text) or re.fullmatch(r"(gpu ?)?\d", text):
         raise UsageError(f"Every node has a GPU {given.strip()}. Name the node too, as in NODE/{given.strip()}.")
     volume = text.rpartition("/")[2]
-    if volume in world.volumes:
+    if volume in layout.volumes:
         return volume
     named = [
         name for name in (*directory.pods, *directory.names(), *incident.made) if text in (name, name.partition("/")[2])
@@ -69,17 +63,15 @@ def resolve_place(incident: Incident, given: str) -> str:
     )
 
 
-def _part_of(host: Host, part: str) -> str:
-    if found := re.fullmatch(r"(?:gpu|nvidia)?[ /_#=-]?(\d)", part):
+def _part_of(node: str, buses: Mapping[str, str], part: str) -> str:
+    if found := re.fullmatch(r"(?:gpu|nvidia)?[ /_#=-]?(\d\d?)", part):
         part = f"gpu{found[1]}"
     elif found := _PCI.fullmatch(part):
-        addresses = {gpu.slot[5:7]: gpu_subject(host.name, gpu.index) for gpu in host.gpus}
-        addresses |= {port.pci_address[5:7]: f"{host.name}/{port.name}" for port in host.ports}
-        if found[1] in addresses:
-            return addresses[found[1]]
-    if part not in _parts(host):
-        raise UsageError(f"{host.name} has no {part!r}. {suggest(part, _parts(host))}")
-    return f"{host.name}/{part}"
+        named = [name for name, bus in buses.items() if bus == found[1]]
+        part = named[0] if len(named) == 1 else part
+    if part not in buses:
+        raise UsageError(f"{node} has no {part!r}. {suggest(part, buses)}")
+    return f"{node}/{part}"
 
 
 def resolve_team(incident: Incident, given: str, place: str = "") -> str:
@@ -93,4 +85,14 @@ def resolve_team(incident: Incident, given: str, place: str = "") -> str:
         for subject in (place, incident.fill(incident.scenario.paged_for or ""), incident.roles.get("job", "")):
             if subject.partition("/")[0] in incident.scenario.teams:
                 return str(subject.partition("/")[0])
+    # On a real cluster a team's namespace begins with the drill's name.
+    if text not in incident.scenario.teams:
+        text = next(
+            (
+                team
+                for team in incident.stage.cluster.namespaces
+                if team.partition("-")[2] == text and team in incident.scenario.teams
+            ),
+            text,
+        )
     return choose("team", text, [*incident.scenario.teams, NOBODY])

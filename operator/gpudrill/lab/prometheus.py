@@ -5,11 +5,11 @@ import base64
 import json
 import shutil
 import time
+from pathlib import Path
 
 import aiohttp
 import bcrypt
 
-from gpudrill.content.manifests import ALERT_RULES
 from gpudrill.lab.children import Children, free_port
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.home import Home, write_atomically
@@ -22,8 +22,9 @@ START_SECONDS = 30
 
 class Prometheus:
     def __init__(
-        self, home: Home, children: Children, credentials: Credentials, session: aiohttp.ClientSession
+        self, home: Home, children: Children, credentials: Credentials, session: aiohttp.ClientSession, rules: Path
     ) -> None:
+        self._rules = rules
         self._config = home.private / "prometheus.yaml"
         self._children = children
         self._credentials = credentials
@@ -39,7 +40,7 @@ class Prometheus:
             self._config.with_name("prometheus-web.yaml"), json.dumps({"basic_auth_users": {"lab": hashed}})
         )
         write_atomically(self._config, "{}")
-        shutil.copytree(ALERT_RULES, self._config.with_name("rules"), dirs_exist_ok=True)
+        shutil.copytree(self._rules, self._config.with_name("rules"), dirs_exist_ok=True)
         self._children.start(
             "prometheus",
             {
@@ -82,11 +83,11 @@ class Prometheus:
     async def write(self, request: bytes) -> None:
         await self._call("POST", "/api/v1/write", request)
 
-    async def begin_scraping(self, targets_url: str) -> None:
+    async def begin_scraping(self, targets_url: str, seconds: int = SCRAPE_SECONDS) -> None:
         authorization = {"type": "Bearer", "credentials": self._credentials.scraper}
         discovery = {"url": targets_url, "refresh_interval": "5s", "authorization": authorization}
         config = {
-            "global": {"scrape_interval": f"{SCRAPE_SECONDS}s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": f"{seconds}s", "evaluation_interval": "1s"},
             "rule_files": ["rules/*.yaml"],
             "scrape_configs": [{"job_name": "lab", "authorization": authorization, "http_sd_configs": [discovery]}],
         }

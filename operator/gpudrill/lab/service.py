@@ -6,10 +6,10 @@ from typing import Any
 
 from aiohttp import web
 
+from gpudrill.controller.incident import Stage
 from gpudrill.grading import coaching
 from gpudrill.lab.attempt import Attempt
 from gpudrill.lab.children import Children
-from gpudrill.lab.stage import LabStage
 from gpudrill.schema.errors import GpudrillError, UsageError
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Entry
@@ -17,7 +17,7 @@ from gpudrill.schema.record import Entry
 
 @dataclasses.dataclass
 class Service:
-    stage: LabStage
+    stage: Stage
     children: Children
     entries: list[Entry]
     attempt: Attempt
@@ -87,3 +87,4 @@ class Service:
 
     async def call_close(self) -> None:
         self.attempt.submitted = True
+        await self.stage.close()

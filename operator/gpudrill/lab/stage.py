@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+from gpudrill.controller.simulated import ModelHardware
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.kube.directory import Directory
 from gpudrill.lab.exporters import Exporters
@@ -68,6 +69,7 @@ class LabStage:
         present: float,
     ) -> None:
         self.world = world
+        self.hardware = ModelHardware(world, cluster)
         self.cluster = cluster
         self.directory = directory
         self.present = present
@@ -146,9 +148,11 @@ class LabStage:
         return await self._prometheus.firing_alerts()
 
     async def let_pods_settle(self) -> None:
-        """Wait until nothing is rebooting, starting or stopping, so that a fix is not judged half done."""
         self._kubelet.cut_back_offs_short()  # they would restart within the half hour that is judged
         await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS)
+
+    async def close(self) -> None:
+        """The lab stays as it is, for the learner to look at."""
 
     def _is_at_rest(self) -> bool:
         kubelet = self._kubelet

@@ -20,20 +20,21 @@ from gpudrill.container import link
 from gpudrill.content import library, workloads
 from gpudrill.content.library import Library
 from gpudrill.content.scenario import PAST_SECONDS
-from gpudrill.controller.incident import Incident, Stage
+from gpudrill.controller.incident import Incident
 from gpudrill.controller.operator import Operator
+from gpudrill.controller.simulated import SimulatedStage
 from gpudrill.gateway.api_proxy import Upstream
 from gpudrill.gateway.real_exec import RealExec
 from gpudrill.kube.client import ApiError, Kube, path_of
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.listening import serve
 from gpudrill.lab.children import Children
-from gpudrill.lab.core import Core
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.home import Home
 from gpudrill.lab.kind import names, reset
 from gpudrill.lab.kind.aliases import aliases
 from gpudrill.lab.request import Request
+from gpudrill.lab.simulation import Simulation
 from gpudrill.nodeshell.remote import RemoteShells
 from gpudrill.relay.agents import Agents
 from gpudrill.relay.door import Door
@@ -73,7 +74,7 @@ class KindVenue:
             ) from None
         return library.load(self._content)
 
-    async def open(self, drill: Object, content: Library) -> Stage:
+    async def open(self, drill: Object, content: Library) -> SimulatedStage:
         kube = self._kube
         fleet = await kube.request("GET", path_of("Node"), labelSelector=names.SIMULATED_LABEL)
         if not fleet["items"]:
@@ -83,7 +84,9 @@ class KindVenue:
         )
         cluster, launcher = Cluster(kube), Launcher(aliases(self._content))
         del cluster.mirrors["Secret"]  # the operator may not read them
-        core = self._core = Core(self._home, request, content, self._children, self._credentials, cluster, launcher)
+        core = self._core = Simulation(
+            self._home, request, content, self._children, self._credentials, cluster, launcher
+        )
         core.prometheus.start()
         await reset.clear(kube)
         await reset.restore_nodes(kube, core.world.hosts.values())
@@ -94,13 +97,13 @@ class KindVenue:
         self._kubelets = await self._relay(core, cluster, launcher)
         stage = self._stage = core.stage(self._kubelets)
         self._parts.create_task(stage.run())
-        await core.serve_exporters(stage)
+        stage.targets_url = await core.serve_exporters()
         await stage.settle(OPERANDS_SECONDS)
         if late := self._kubelets.waiting_for():
             raise LabError(f"These were not ready after {OPERANDS_SECONDS} seconds: {', '.join(late[:5])}.")
         return stage
 
-    async def _relay(self, core: Core, cluster: Cluster, launcher: Launcher) -> RealKubelets:
+    async def _relay(self, core: Simulation, cluster: Cluster, launcher: Launcher) -> RealKubelets:
         world, token = core.world, secrets.token_hex(20)
         storage = StorageServer(world.volumes, self._home.private / "shard")
         twins = Twins(world, cluster, launcher, storage, reset.namespaces())

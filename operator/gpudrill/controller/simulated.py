@@ -1,0 +1,89 @@
+"""The model, as the hardware that a drill is played on."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gpudrill.content import manifests
+from gpudrill.content.scenario import Resident, Workload
+from gpudrill.controller import aftermath
+from gpudrill.controller.incident import Incident, Layout, Stage
+from gpudrill.kube.cluster import Cluster
+from gpudrill.schema.facts import Fact, gpu_subject
+from gpudrill.schema.objects import Object
+from gpudrill.sim import parameters
+from gpudrill.sim.fleet import GPUS_PER_NODE, SPARE_TRAINING_NODES
+from gpudrill.sim.world import World
+
+
+class SimulatedStage(Stage, Protocol):
+    world: World
+
+
+class ModelHardware:
+    def __init__(self, world: World, cluster: Cluster) -> None:
+        self._world = world
+        self._cluster = cluster
+
+    @property
+    def now(self) -> float:
+        return self._world.now
+
+    @property
+    def work_done(self) -> Mapping[str, float]:
+        return self._world.work_done
+
+    def layout(self) -> Layout:
+        hosts = self._world.hosts.values()
+        nodes = {
+            host.name: {f"gpu{gpu.index}": gpu.slot[5:7] for gpu in host.gpus}
+            | {port.name: port.pci_address[5:7] for port in host.ports}
+            for host in hosts
+        }
+        return Layout(nodes, sorted({host.plan.rack for host in hosts}), list(self._world.volumes))
+
+    def candidates(self, how: str, source: str) -> list[str]:
+        world = self._world
+        node = source.partition("/")[0]
+        running = [process for process in world.running() if process.spec.workload == source]
+        pool = [host.name for host in world.hosts.values() if host.plan.pool == source]
+        match how:
+            case "gpu_of" if source in world.hosts:
+                return [gpu_subject(source, index) for index in range(GPUS_PER_NODE)]
+            case "gpu_of":
+                return [gpu_subject(process.host.name, index) for process in running for index in process.spec.gpus]
+            case "node_of":
+                placed = [pod["spec"].get("nodeName") for pod in self._cluster.pods_of(source)]
+                nodes = [process.host.name for process in running] or list(filter(None, placed))  # it may be crashing
+                return [node] if node in world.hosts else nodes
+            case "port_of":
+                return [f"{source}/{port.name}" for port in world.hosts[source].ports]
+            case "rack_of":
+                return [world.hosts[source].plan.rack]
+            case "node_in":
+                return pool
+            case "emptiest_in":
+                used = {name: sum(len(process.spec.gpus) for process in world.hosts[name].running) for name in pool}
+                return [name for name in pool if used[name] == min(used.values())]
+            case _:
+                return [source]
+
+    def fit(self, manifest: Object, entry: Workload) -> Object:
+        if not (isinstance(entry, Resident) and entry.fills_pool):
+            return manifest
+        pods = sum(host.plan.pool == "training" for host in self._world.hosts.values()) - SPARE_TRAINING_NODES
+        trainer = {
+            "name": manifest["spec"]["template"]["spec"]["containers"][0]["name"],
+            "env": [{"name": "NNODES", "value": str(pods)}],
+        }
+        size = {"completions": pods, "parallelism": pods, "template": {"spec": {"containers": [trainer]}}}
+        grown: Object = manifests.merge(manifest, {"spec": size})
+        return grown
+
+    async def inject(self, parameter: str, target: str, value: float) -> None:
+        parameters.inject(self._world, parameter, target, value)
+
+    async def before_node_change(self, node: str) -> None:
+        """A simulated node goes with its lab, so nothing has to be written down."""
+
+    def state(self, incident: Incident) -> list[Fact]:
+        return aftermath.state(incident, self._world)

@@ -1,0 +1,52 @@
+"""A lab's core with the model behind it, as on the embedded backend and on kind."""
+
+import time
+
+from gpudrill.content.library import Library
+from gpudrill.gateway.api_facts import ApiFacts
+from gpudrill.gateway.journal import Journal
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.directory import Directory
+from gpudrill.lab.children import Children
+from gpudrill.lab.core import Core
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.exporters import ModelExporters
+from gpudrill.lab.fleet import ModelFleet
+from gpudrill.lab.home import Home
+from gpudrill.lab.request import Request
+from gpudrill.lab.stage import Kubelets, LabStage
+from gpudrill.schema.facts import gpu_subject
+from gpudrill.sim.fleet import plan_fleet
+from gpudrill.sim.world import Launcher, World
+
+
+class Simulation(Core):
+    fleet: ModelFleet
+    exporters: ModelExporters
+
+    def __init__(
+        self,
+        home: Home,
+        request: Request,
+        library: Library,
+        children: Children,
+        credentials: Credentials,
+        cluster: Cluster,
+        launch: Launcher,
+    ) -> None:
+        super().__init__(home, request, library, children, credentials, cluster)
+        self._present = time.time()
+        self.world = World(plan_fleet(request.nodes), request.seed, self._present - request.past_seconds, launch)
+        self.directory = Directory(cluster)
+        self.directory.gpus_by_uuid = {
+            gpu.uuid: gpu_subject(host.name, gpu.index) for host in self.world.hosts.values() for gpu in host.gpus
+        }
+        self.fleet = ModelFleet(self.world)
+        self.journal = Journal(self.directory, self.fleet.user_of)
+        self.exporters = ModelExporters(self.world, cluster)
+        self.facts = ApiFacts(cluster, self.directory)
+
+    def stage(self, kubelets: Kubelets) -> LabStage:
+        return LabStage(
+            self.world, self._cluster, self.directory, kubelets, self.exporters, self.prometheus, self._present
+        )
