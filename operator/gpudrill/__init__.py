@@ -1,1 +1,67 @@
-"""A troubleshooting lab for GPU clusters on Kubernetes."""
+"""A troubleshooting lab for GPU clusters on Kubernetes.
+
+The names in `__all__` are the Python API, which docs/python-api.md describes. Each is loaded when it is first used,
+because every command and every container imports this package.
+"""
+
+TYPE_CHECKING = False  # typing's own would take longer to import than all of this
+if TYPE_CHECKING:
+    from gpudrill.assessment.grades import Grade, Truth, grade
+    from gpudrill.assessment.mastery import Progress
+    from gpudrill.assessment.report import Report
+    from gpudrill.lab.drill import Drill
+    from gpudrill.lab.sitting import Sitting
+    from gpudrill.lab.toplevel import attach, down, exam, progress, report, start
+    from gpudrill.lab.views import Alert, Answer, Change, Choices, Entry, Output, Runbook, Series
+    from gpudrill.schema.errors import GpudrillError, LabError, UsageError
+else:
+
+    def __getattr__(name: str) -> object:
+        import importlib
+
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"gpudrill.{module}"), name)
+        raise AttributeError(f"module 'gpudrill' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+_HOMES = {
+    "assessment.grades": "Grade Truth grade",
+    "assessment.mastery": "Progress",
+    "assessment.report": "Report",
+    "lab.drill": "Drill",
+    "lab.sitting": "Sitting",
+    "lab.toplevel": "attach down exam progress report start",
+    "lab.views": "Alert Answer Change Choices Entry Output Runbook Series",
+    "schema.errors": "GpudrillError LabError UsageError",
+}
+
+__all__ = [
+    "Alert",
+    "Answer",
+    "Change",
+    "Choices",
+    "Drill",
+    "Entry",
+    "GpudrillError",
+    "Grade",
+    "LabError",
+    "Output",
+    "Progress",
+    "Report",
+    "Runbook",
+    "Series",
+    "Sitting",
+    "Truth",
+    "UsageError",
+    "attach",
+    "down",
+    "exam",
+    "grade",
+    "progress",
+    "report",
+    "start",
+]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+import gpudrill
 from gpudrill.cli import output
 from gpudrill.cli.output import json_option
 from gpudrill.lab.api import Lab
@@ -54,7 +55,10 @@ def submit(as_json: bool) -> None:
     """End the drill, and get your grade."""
     lab = Lab()
     answer = lab.choices()["diagnosis"]
-    if not as_json and output.is_interactive():
+    seconds_left = lab.status().get("seconds_left")
+    if seconds_left == 0 and not as_json:
+        click.echo("Time is up. This drill is graded as it stood then.")
+    elif not as_json and output.is_interactive():
         if absent := [part for part in ("cause", "at", "evidence", "escalate") if not answer[part]]:
             question = (
                 f"Your diagnosis lacks {', '.join(_FLAGS[part] for part in absent)} (see `gpudrill diagnose`). "
@@ -63,7 +67,8 @@ def submit(as_json: bool) -> None:
             if not click.confirm(question):
                 raise UsageError("Nothing was submitted.")
         click.echo("Letting pods settle, then looking 30 minutes ahead...")
-    _report(lab.submit(), as_json)
+    record = lab.submit()
+    _report(record, as_json, sitting=gpudrill.exam() if seconds_left is not None and lab.home.exam.exists() else None)
 
 
 @click.command()
@@ -102,14 +107,20 @@ def debrief(record: Path | None, as_json: bool) -> None:
     _report(record, as_json, in_full=True)
 
 
-def _report(path: Path, as_json: bool, *, in_full: bool = False) -> None:
-    from gpudrill.cli import report
-    from gpudrill.grading import score
+def _report(path: Path, as_json: bool, *, in_full: bool = False, sitting: "gpudrill.Sitting | None" = None) -> None:
+    """`sitting` is the exam that the attempt belongs to."""
+    from gpudrill.assessment.grades import grade_of
+    from gpudrill.cli import examining, report
     from gpudrill.schema.record import read_record
 
     record = read_record(path)
+    graded = grade_of(record, path)
+    if sitting:
+        sitting.settle()
     if as_json:
-        output.print_json(report.as_object(record, path))
+        output.print_json(graded.as_json() | ({"exam": sitting.status()} if sitting else {}))
     else:
-        report.show(record, path, in_full=in_full)
-    sys.exit(0 if score.grade(record).passed else 1)
+        report.show(record, path, in_full=in_full, again=sitting is None)
+        if sitting:
+            examining.show_standing(sitting)
+    sys.exit(0 if graded.passed else 1)

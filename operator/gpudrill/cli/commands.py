@@ -2,7 +2,7 @@
 
 import click
 
-from gpudrill.cli import answering, authoring, investigating, running
+from gpudrill.cli import answering, assessing, authoring, examining, investigating, running
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run a lab": [running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor],
@@ -11,6 +11,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         *(investigating.ask, investigating.journal, investigating.hint, investigating.next_step),
     ],
     "Answer": [answering.diagnose, answering.submit, answering.solve, answering.debrief, answering.grade],
+    "Assess": [assessing.progress, examining.exam, assessing.report],
     "Write drills": [authoring.scenario],
 }
 

@@ -25,7 +25,8 @@ __gpudrill() {{
   unalias {commands} 2>/dev/null
 {functions}
   __gpudrill_context=$({context})
-  PS1='\\[\\e[1;36m\\]drill\\[\\e[0m\\] (${{__gpudrill_context}})$ '
+  __gpudrill_clock=$({clock})
+  PS1='\\[\\e[1;36m\\]drill\\[\\e[0m\\] (${{__gpudrill_context}})${{__gpudrill_clock}}$ '
   return $status
 }}
 if [[ $(declare -p PROMPT_COMMAND 2>/dev/null) == 'declare -a'* ]]; then
@@ -54,7 +55,7 @@ __gpudrill() {{
   unalias {commands} 2>/dev/null
 {functions}
   local context=$({context})
-  PROMPT="%B%F{{cyan}}drill%f%b (${{context//[^[:alnum:] @:._-]/}})$ "
+  PROMPT="%B%F{{cyan}}drill%f%b (${{context//[^[:alnum:] @:._-]/}})$({clock})$ "
 }}
 precmd_functions+=(__gpudrill)
 __gpudrill
@@ -70,13 +71,19 @@ function __gpudrill --on-event fish_prompt
 end
 function fish_prompt
   set -l context ({context})
-  printf '%sdrill%s (%s)$ ' (set_color -o cyan) (set_color normal) $context
+  set -l clock ({clock})
+  printf '%sdrill%s (%s)%s$ ' (set_color -o cyan) (set_color normal) "$context" "$clock"
 end
 __gpudrill
 cd {workspace}
 """
 # The context of whatever file KUBECONFIG names now, so the prompt would show it if that were ever not the lab.
 _CONTEXT = """sed -n 's/^ *"*current-context"*: *"*\\([^",]*\\).*/\\1/p' "$KUBECONFIG" 2>/dev/null"""
+# The time left in an exam's drill, given the file that holds its deadline.
+_CLOCK = (
+    '[ -f "$0" ] && read end <"$0" || exit 0; left=$((end - $(date +%s))); '
+    '[ $left -gt 0 ] && echo " [$(((left + 59) / 60)) min]" || echo " [time is up]"'
+)
 
 
 def open_shell(lab: Lab) -> NoReturn:
@@ -98,6 +105,7 @@ def open_shell(lab: Lab) -> NoReturn:
         "bin": quote(str(home.bin)),
         "commands": " ".join(path.name for path in commands),
         "context": _CONTEXT,
+        "clock": shlex.join(["sh", "-c", _CLOCK, str(home.deadline)]),
         "workspace": quote(str(home.workspace)),
         "ours": quote(str(folder)),
         "theirs": quote(os.environ.get("ZDOTDIR") or str(Path.home())),

@@ -26,11 +26,19 @@ def width() -> int:
     return max(min(shutil.get_terminal_size().columns, WIDEST), 40)
 
 
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    return "".join(letter for letter in " ".join(text.split()) if letter.isprintable())
+
+
+def warn(text: str) -> None:
+    click.echo(f"gpudrill: {printable(text)}", err=True)
+
+
 def say(text: str, lead: str = "") -> None:
     """Print prose wrapped to the terminal, hanging from `lead`. Control characters in it are dropped."""
-    plain = "".join(letter for letter in " ".join(text.split()) if letter.isprintable())
     indent = len(click.unstyle(lead))
-    lines = textwrap.wrap(plain, max(width() - indent, 20), break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(printable(text), max(width() - indent, 20), break_long_words=False, break_on_hyphens=False)
     click.echo(lead + ("\n" + " " * indent).join(lines))
 
 
@@ -39,10 +47,19 @@ def heading(text: str) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells = [["".join(filter(str.isprintable, str(cell))) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_columns, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        click.echo("  ".join(cell.ljust(size) for cell, size in zip(row, widths, strict=True)).rstrip())
+        padded = (cell + " " * (size - _columns(cell)) for cell, size in zip(row, widths, strict=True))
+        click.echo("  ".join(padded).rstrip())
+
+
+def _columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def clock(at: float) -> str:

@@ -1,6 +1,5 @@
 """Shows a grade and its debrief."""
 
-import dataclasses
 import shlex
 from pathlib import Path
 
@@ -22,23 +21,7 @@ _TITLES = {
 _NOT_COUNTED = {"guided": "It was guided", "solved": "The solution was shown"}
 
 
-def as_object(record: Record, path: Path) -> dict[str, object]:
-    grade, lessons = score.grade(record), debrief(record)
-    return {
-        "score": grade.score,
-        "passed": grade.passed,
-        "parts": grade.parts,
-        "record": str(path.absolute()),
-        "truth": score.truth(record),
-        "seed": record.seed,
-        "mode": record.mode,
-        "hint_cost": grade.hint_cost,
-        "notes": [dataclasses.asdict(note) for note in grade.notes],
-        "debrief": dataclasses.asdict(lessons) | {"timeline": [moment.model_dump() for moment in lessons.timeline]},
-    }
-
-
-def show(record: Record, path: Path, *, in_full: bool) -> None:
+def show(record: Record, path: Path, *, in_full: bool, again: bool = True) -> None:
     grade, lessons = score.grade(record), debrief(record)
     verdict = click.style("PASSED" if grade.passed else "FAILED", fg="green" if grade.passed else "red", bold=True)
     click.echo()
@@ -73,7 +56,10 @@ def show(record: Record, path: Path, *, in_full: bool) -> None:
         click.echo(f"{_NOT_COUNTED[record.mode]}, so this attempt does not count as your own.")
     options = f" --nodes {record.nodes}" if record.nodes != DEFAULT_NODES else ""
     options += f" --content {shlex.quote(record.content)}" if record.content else ""
-    click.echo(f"Record   {path}\nAgain    gpudrill start {record.scenario} --seed {record.seed}{options}")
+    options += f" --difficulty {record.difficulty}" if record.difficulty != "normal" else ""
+    click.echo(f"Record   {path}")
+    if again:
+        click.echo(f"Again    gpudrill start {record.scenario} --seed {record.seed}{options}")
     if not in_full:
         click.echo("More     gpudrill debrief")
 

@@ -134,4 +134,5 @@ class Lab:
                 f"Cannot save the attempt in {self.home.attempts}: {error.strerror}. Put that right and submit again."
             ) from None
         self._call("close")
+        self.home.deadline.unlink(missing_ok=True)
         return path

@@ -26,6 +26,7 @@ class Home:
         self.root = root or _folder("GPUDRILL_HOME", "data")
         self.attempts = self.root / "attempts"
         self.exam = self.root / "exam.json"  # the exam in progress
+        self.results = self.root / "results"  # those that have nowhere else to go
         self.failure_log = self.root / "last-failure.log"
         self.lab = self.root / "lab"  # `down` removes all of this
         self.private = self.lab / "private"
@@ -34,6 +35,7 @@ class Home:
         self.bin = self.lab / "bin"
         self.kubeconfig = self.lab / "kubeconfig"
         self.address = self.lab / "address.json"
+        self.deadline = self.lab / "deadline"  # of an exam's open drill, for the prompt
         self.in_cluster = self.lab / "in-cluster"  # marks a lab that runs in a cluster, with no process here
         self.kind = self.root / "kind"  # the kind cluster's files, which outlast a drill
 

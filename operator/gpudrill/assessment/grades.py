@@ -1,0 +1,57 @@
+"""One attempt's grade and debrief, as `submit` gives them to a program."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from gpudrill.grading import score
+from gpudrill.grading.debrief import Debrief, debrief
+from gpudrill.schema.record import Mode, Record, read_record
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Truth:
+    scenario: str
+    cause: str
+    at: str
+    escalate: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Grade:
+    score: int
+    passed: bool
+    parts: dict[str, int]
+    record: Path
+    truth: Truth
+    seed: int
+    mode: Mode
+    hint_cost: int
+    notes: list[score.Note]
+    debrief: Debrief
+
+    def as_json(self) -> dict[str, object]:
+        whole = dataclasses.asdict(self)
+        whole["debrief"]["timeline"] = [moment.model_dump() for moment in self.debrief.timeline]
+        return whole | {"record": str(self.record)}
+
+
+def grade_of(record: Record, path: Path) -> Grade:
+    marks = score.grade(record)
+    return Grade(
+        marks.score,
+        marks.passed,
+        marks.parts,
+        path.absolute(),
+        Truth(**score.truth(record)),
+        record.seed,
+        record.mode,
+        marks.hint_cost,
+        marks.notes,
+        debrief(record),
+    )
+
+
+def grade(record: str | os.PathLike[str]) -> Grade:
+    """Grade an attempt's record again. No lab is needed."""
+    return grade_of(read_record(Path(record)), Path(record))

@@ -1,0 +1,153 @@
+"""A class's results: who is ready, and what the class gets wrong."""
+
+import dataclasses
+import glob
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from statistics import fmean
+
+from gpudrill.assessment import digests, exams, patterns
+from gpudrill.assessment.exams import Exam
+from gpudrill.assessment.history import UNGRADABLE
+from gpudrill.assessment.results import Result, read_result
+from gpudrill.assessment.verdicts import Marked, Row, Standard, judge
+from gpudrill.content.library import Library
+from gpudrill.content.parsing import load_one
+from gpudrill.grading.score import PARTS
+from gpudrill.schema.errors import UsageError
+from gpudrill.schema.record import Record
+
+_SKIPPED = (".", "~$", "__MACOSX")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class PageFigures:
+    page: str
+    played: int
+    passed: int
+    mean_score: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Report:
+    """The figures come from each learner's latest sitting of each exam, leaving out files that were changed."""
+
+    sittings: list[Row]
+    pages: list[PageFigures]  # the weakest first
+    parts: dict[str, float]  # the mean points won in each part of the grade
+    confusions: list[patterns.Confusion]
+    habits: list[patterns.Habit]
+    content: str  # the hash of the content that they were regraded by
+    damaged: list[str]  # what is wrong with each file that is left out
+    copies: list[str]  # files that hold the same sitting as another
+
+    def as_csv(self) -> str:
+        from gpudrill.assessment import report_csv
+
+        return report_csv.render(self.sittings)
+
+    def as_html(self) -> str:
+        from gpudrill.assessment import report_html
+
+        return report_html.render(self)
+
+
+def report_on(places: Iterable[Path], content: Library, exam: Exam | None = None) -> Report:
+    """Without the trainer's `exam`, a result is held to the shipped set of its title, or else to its own copy."""
+    found, damaged, copies = _read(places)
+    known, digest = _shipped(), digests.of_library(content)
+    judged: list[tuple[Row, list[Record]]] = []
+    for path, result, intact in found:
+        standard = Standard(content, digest, exam or known.get(result.exam.title.casefold()))
+        try:
+            row, records = judge(result, standard, intact=intact)
+        except UNGRADABLE:
+            damaged.append(f"{path} is damaged: it holds an attempt that cannot be graded.")
+            continue
+        row.file, row.counted = str(path), not row.changed
+        if not standard.exam and _has_rival(result.exam, [other.exam for _, other, sound in found if sound]):
+            row.notes.insert(0, "The class sat different exams with this title. Give yours with --exam.")
+        judged.append((row, records))
+    judged.sort(key=lambda pair: (pair[0].exam.casefold(), _alphabetical(pair[0].learner), pair[0].finished_at))
+    _mark_retakes([row for row, _ in judged if row.counted])
+    records = [record for row, records in judged if row.counted for record in records]
+    played = [drill for row, _ in judged if row.counted for drill in row.drills if drill.played]
+    return Report(
+        [row for row, _ in judged],
+        _by_page(played),
+        {part: round(fmean(drill.parts[part] for drill in played), 1) for part in PARTS if played},
+        patterns.confusions(records),
+        patterns.habits(records),
+        digest,
+        damaged,
+        copies,
+    )
+
+
+def _read(places: Iterable[Path]) -> tuple[list[tuple[Path, Result, bool]], list[str], list[str]]:
+    found: list[tuple[Path, Result, bool]] = []
+    damaged, copies = [], []
+    for path in {os.path.realpath(path): path for place in places for path in _files(place)}.values():
+        try:
+            if os.path.isdir(path):
+                raise UsageError(f"{path} holds no .json file.")
+            result, intact = read_result(path)
+        except UsageError as error:
+            damaged.append(str(error))
+            continue
+        if first := next((first for first, other, sound in found if (sound, other) == (intact, result)), None):
+            copies.append(f"{path} is a copy of {first}.")
+        else:
+            found.append((path, result, intact))
+    return found, damaged, copies
+
+
+def _files(place: Path) -> Iterator[Path]:
+    """A place that gives no file comes back as it is, to be named. Some shells leave patterns to the program."""
+    matches = [place] if os.path.lexists(place) else sorted(map(Path, glob.glob(str(place), recursive=True)))
+    for match in matches or [place]:
+        inside = []
+        for parent, folders, names in os.walk(match):
+            folders[:] = [name for name in folders if not name.startswith(_SKIPPED)]
+            inside += [Path(parent, name) for name in names if not name.startswith(_SKIPPED)]
+        yield from sorted(path for path in inside if path.suffix.lower() == ".json") or [match]
+
+
+def _shipped() -> dict[str, Exam]:
+    sets = [load_one(path).parse(Exam) for path in exams.shipped().values()]
+    return {exam.title.casefold(): exam for exam in sets}
+
+
+def _has_rival(exam: Exam, others: Iterable[Exam]) -> bool:
+    return any(
+        other.title.casefold() == exam.title.casefold()
+        and (other.terms(), other.to_pass) != (exam.terms(), exam.to_pass)
+        for other in others
+    )
+
+
+def _alphabetical(name: str) -> tuple[str, str]:
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)), letters
+
+
+def _mark_retakes(rows: list[Row]) -> None:
+    """Each learner's rows come oldest first."""
+    by_learner: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        by_learner.setdefault((row.exam.casefold(), row.learner.casefold()), []).append(row)
+    for sittings in (sittings for sittings in by_learner.values() if len(sittings) > 1):
+        for number, row in enumerate(sittings, 1):
+            row.counted = number == len(sittings)
+            row.notes.append(f"Sitting {number} of {len(sittings)}{'' if row.counted else '; the latest counts'}.")
+
+
+def _by_page(played: list[Marked]) -> list[PageFigures]:
+    figures = []
+    for page in sorted({drill.page for drill in played}):
+        drills = [drill for drill in played if drill.page == page]
+        mean = round(fmean(drill.score for drill in drills))
+        figures.append(PageFigures(page, len(drills), sum(drill.passed for drill in drills), mean))
+    return sorted(figures, key=lambda found: (found.passed / found.played, found.mean_score))

@@ -1,0 +1,154 @@
+"""A class's report as one HTML page that loads nothing and runs nothing. It is built as a tree, so text stays text."""
+
+import time
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element, tostring
+
+from gpudrill.assessment.verdicts import Marked, Row
+from gpudrill.grading.score import PARTS
+
+if TYPE_CHECKING:
+    from gpudrill.assessment.report import Report
+
+Node = Element | str
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_SIGNS = {"ready": "✓", "not ready": "✗", "check": "?"}
+
+
+def _tag(name: str, *children: Node, kind: str = "", **attributes: str) -> Element:
+    element = Element(name, attributes | ({"class": kind} if kind else {}))
+    for child in children:
+        if isinstance(child, Element):
+            element.append(child)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + child
+        else:
+            element.text = (element.text or "") + child
+    return element
+
+
+def _table(header: Sequence[str], rows: Iterable[Element]) -> Element:
+    head = _tag("thead", _tag("tr", *(_tag("th", title, scope="col") for title in header)))
+    return _tag("div", _tag("table", head, _tag("tbody", *rows)), kind="scroll")
+
+
+def _row(*cells: Node | float, kind: str = "") -> Element:
+    made = [
+        _tag("td", f"{cell:g}", kind="figure") if isinstance(cell, int | float) else _tag("td", cell) for cell in cells
+    ]
+    return _tag("tr", *made, kind=kind)
+
+
+def _bar(part: float, whole: float) -> Element:
+    filled = _tag("span", style=f"width:{100 * part / whole:.0f}%")
+    return _tag("span", _tag("span", filled, kind="bar"), f"{part:g} of {whole:g}", kind="measure")
+
+
+def _list(items: Iterable[str]) -> Element:
+    return _tag("ul", *(_tag("li", item) for item in items))
+
+
+def render(report: "Report") -> str:
+    head = _tag(
+        "head",
+        _tag("meta", charset="utf-8"),
+        Element("meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY}),
+        Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        _tag("title", "gpudrill: class report"),
+        _tag("style", resources.files(__package__).joinpath("report.css").read_text()),
+    )
+    body = _tag("main", _tag("h1", "Class report"), *_summary(report), *_people(report), *_lessons(report))
+    if left_out := [*report.damaged, *report.copies]:
+        body.extend([_tag("h2", "Files left out", id="left-out"), _list(left_out)])
+    about = f"Regraded by gpudrill with the content {report.content[:19]}. A result is no proof against cheating: "
+    body.append(_tag("footer", about, "whoever controls a machine can read its answers and edit its files."))
+    page = tostring(_tag("html", head, _tag("body", body), lang="en"), encoding="unicode", method="html")
+    return "<!DOCTYPE html>\n" + page.encode(errors="replace").decode() + "\n"
+
+
+def _summary(report: "Report") -> list[Element]:
+    verdicts = [row.verdict for row in report.sittings if row.counted or row.changed]
+    tiles = [
+        _tag("p", _tag("strong", str(verdicts.count(verdict))), f"{sign} {'to check' if sign == '?' else verdict}",
+             kind=verdict.replace(" ", "-"))
+        for verdict, sign in _SIGNS.items()
+    ]  # fmt: skip
+    if report.damaged:
+        tiles.append(_tag("p", _tag("strong", str(len(report.damaged))), _tag("a", "unreadable", href="#left-out")))
+    return [_tag("div", *tiles, kind="tiles")]
+
+
+def _people(report: "Report") -> list[Element]:
+    parts = [_tag("h2", "Who is ready")]
+    for title in dict.fromkeys(row.exam for row in report.sittings):
+        rows = [_sitting(row) for row in report.sittings if row.exam == title]
+        header = ("Learner", "Verdict", "Passed", "Score", "Minutes", "Drills and notes")
+        parts += [_tag("h3", _tag("bdi", title)), _table(header, rows)]
+    rule = "Ready means enough drills passed, and no forbidden action in any. Open a row's drills for their detail."
+    return [*parts, _tag("p", rule, kind="quiet")]
+
+
+def _sitting(row: Row) -> Element:
+    chips = _tag("summary", *map(_chip, row.drills))
+    finished = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(row.finished_at))
+    source = _tag("p", f"Finished {finished} on {row.backend}. {row.file}", kind="quiet")
+    detail = _tag("details", chips, _tag("ol", *(_tag("li", _story(drill)) for drill in row.drills)), source)
+    forbidden = [f"Forbidden: {why}" for drill in row.drills for why in drill.forbidden]
+    return _row(
+        _tag("bdi", row.learner, kind="name"),
+        _tag("span", f"{_SIGNS[row.verdict]} {row.verdict}", kind=f"verdict {row.verdict.replace(' ', '-')}"),
+        _tag("span", f"{row.passed} of {len(row.drills)}", _tag("small", f" needs {row.needed}"), kind="together"),
+        row.score,
+        row.minutes,
+        _tag("div", detail, *(_tag("p", note, kind="note") for note in [*dict.fromkeys(forbidden), *row.notes])),
+        kind="" if row.counted or row.changed else "superseded",
+    )
+
+
+def _chip(drill: Marked) -> Element:
+    if not drill.played:
+        return _tag("span", "unplayed", kind="chip", title=drill.page)
+    sign, kind = ("✓", "ready") if drill.passed else ("✗", "not-ready")
+    return _tag("span", f"{sign} {drill.score}", kind=f"chip {kind}", title=drill.page)
+
+
+def _story(drill: Marked) -> str:
+    start = f"{drill.page}, {drill.scenario}, seed {drill.seed}: "
+    if not drill.played:
+        return start + "not played."
+    named = "the right cause" if drill.named == drill.cause else drill.named or "no cause"
+    lost = ", ".join(
+        f"{whole - drill.parts[part]} in {part}" for part, whole in PARTS.items() if drill.parts[part] < whole
+    )
+    return f"{start}named {named} in {drill.minutes:g} minutes{f', and lost {lost}' if lost else ''}."
+
+
+def _lessons(report: "Report") -> list[Element]:
+    if not report.pages:
+        return []
+    pages = [_row(found.page, _bar(found.passed, found.played), found.mean_score) for found in report.pages]
+    parts = [_row(part.capitalize(), _bar(won, PARTS[part])) for part, won in report.parts.items()]
+    confusions = [
+        _row(found.times, found.page, _tag("code", found.cause), _tag("code", found.named), found.tell)
+        for found in report.confusions
+    ]
+    habits = [
+        _row(found.times, _tag("b", "Forbidden") if found.forbidden else "Unsafe", found.text)
+        for found in report.habits
+    ]
+    none = _tag("p", "None.")
+    return [
+        _tag("h2", "What the class gets wrong"),
+        _tag(
+            "div",
+            _tag("section", _tag("h3", "By page, weakest first"), _table(("Page", "Passed", "Score"), pages)),
+            _tag("section", _tag("h3", "By part of the grade"), _table(("Part", "Mean points"), parts)),
+            kind="pair",
+        ),
+        _tag("h3", "Causes confused"),
+        _table(("Drills", "Page", "It was", "They named", "How to tell"), confusions) if confusions else none,
+        _tag("h3", "Unsafe habits"),
+        _table(("Drills", "Kind", "What happened"), habits) if habits else none,
+    ]

@@ -1,0 +1,186 @@
+"""Regrades one result by the trainer's content, and says whether its learner is ready."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpudrill.assessment import digests, patterns
+from gpudrill.assessment.exams import Exam
+from gpudrill.assessment.results import Result, SetDrill, release
+from gpudrill.content.library import Library
+from gpudrill.grading import score
+from gpudrill.schema.record import Record
+
+Verdict = Literal["ready", "not ready", "check"]  # `check`: the file cannot settle it, and its notes say why
+SLACK_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Standard:
+    """What results are held to. `exam` is the trainer's copy, where it is known."""
+
+    content: Library
+    content_digest: str
+    exam: Exam | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """One drill of a sitting. One that was not played scores nothing."""
+
+    page: str
+    scenario: str
+    seed: int
+    played: bool = False
+    cause: str = ""
+    named: str = ""
+    score: int = 0
+    passed: bool = False
+    parts: dict[str, int] = field(default_factory=dict)
+    forbidden: list[str] = field(default_factory=list)
+    minutes: float = 0
+
+
+@dataclass
+class Row:
+    learner: str
+    exam: str
+    verdict: Verdict
+    passed: int
+    needed: int
+    score: int  # the mean over all the exam's drills
+    forbidden: int  # how many drills had a forbidden action
+    minutes: float
+    finished_at: float
+    backend: str
+    other_content: bool
+    notes: list[str]
+    drills: list[Marked]
+    changed: bool  # the file is not as gpudrill wrote it
+    file: str = ""
+    counted: bool = True  # in the class's figures
+
+
+def judge(result: Result, standard: Standard | None = None, *, intact: bool = True) -> tuple[Row, list[Record]]:
+    """Also gives the records as they were graded. With no standard, each is graded by the rules that it carries."""
+    notes, doubts = [], []  # a doubt keeps a pass from being taken at its word
+    drills = result.drills
+    if standard:
+        drills = [_under(standard.content, drill) for drill in drills]
+        notes, doubts = _differences(result, standard)
+    marked = [_mark(drill) for drill in drills]
+    needed = result.exam.to_pass
+    if standard and standard.exam and standard.exam.terms() == result.exam.terms():
+        needed = standard.exam.to_pass
+    passed, forbidden = sum(drill.passed for drill in marked), sum(bool(drill.forbidden) for drill in marked)
+    # Drills that were left unplayed because their lab would not run say nothing about the learner.
+    denied = sum(not drill.record and drill.lab_failures > 0 for drill in drills) if result.ended == "early" else 0
+    verdict: Verdict = "ready" if passed >= needed and not doubts else "check"
+    if forbidden or passed + denied < needed:
+        verdict = "not ready"
+    if changed := not (intact and _is_possible(result)):
+        verdict, doubts = "check", ["The file was changed after the exam.", *doubts]
+    row = Row(
+        result.learner,
+        result.exam.title,
+        verdict,
+        passed,
+        needed,
+        round(sum(drill.score for drill in marked) / len(marked)),
+        forbidden,
+        round(result.seconds / 60, 1),
+        result.finished_at,
+        result.backend,
+        standard is not None and _has_other_content(result, standard),
+        [*doubts, *notes, *_circumstances(result)],
+        marked,
+        changed,
+    )
+    return row, [drill.record for drill in drills if drill.record]
+
+
+def _is_possible(result: Result) -> bool:
+    """Whether an exam could have produced it."""
+    records = [drill.record for drill in result.drills if drill.record]
+    unaided = all(record.mode == "blind" and not record.hints for record in records)
+    in_time = result.seconds <= result.exam.minutes * 60 + SLACK_SECONDS
+    return unaided and in_time and len(result.drills) == result.exam.size
+
+
+def _can_regrade(content: Library, record: Record) -> bool:
+    runbook = content.runbooks.get(record.rules.page)
+    return runbook is not None and any(cause.cause == record.cause for cause in runbook.rules.causes)
+
+
+def _under(content: Library, drill: SetDrill) -> SetDrill:
+    if not drill.record or not _can_regrade(content, drill.record):
+        return drill
+    rules = content.runbooks[drill.record.rules.page].rules
+    return drill.model_copy(update={"record": drill.record.model_copy(update={"rules": rules})})
+
+
+def _mark(drill: SetDrill) -> Marked:
+    if (record := drill.record) is None:
+        return Marked(drill.page, drill.scenario, drill.seed)
+    grade = score.grade(record)
+    return Marked(
+        drill.page,
+        drill.scenario,
+        drill.seed,
+        played=True,
+        cause=record.cause,
+        named=record.diagnosis.cause if record.diagnosis else "",
+        score=grade.score,
+        passed=grade.passed,
+        parts=grade.parts,
+        forbidden=patterns.forbidden_actions(record),
+        minutes=round(drill.seconds / 60, 1),
+    )
+
+
+def _changed(result: Result, content: Library) -> tuple[list[str], list[str]]:
+    """The scenarios and the runbooks that were played, and are not the trainer's."""
+    played = [(drill, drill.record) for drill in result.drills if drill.record]
+    scenarios = {
+        drill.scenario
+        for drill, record in played
+        if drill.scenario not in content.scenarios
+        or not _can_regrade(content, record)
+        or drill.content != digests.of_scenario(content, drill.scenario)
+    }
+    runbooks = {
+        record.rules.page
+        for _, record in played
+        if _can_regrade(content, record) and record.rules != content.runbooks[record.rules.page].rules
+    }
+    return sorted(scenarios), sorted(runbooks)
+
+
+def _has_other_content(result: Result, standard: Standard) -> bool:
+    return result.content != standard.content_digest or any(_changed(result, standard.content))
+
+
+def _differences(result: Result, standard: Standard) -> tuple[list[str], list[str]]:
+    notes, doubts = [], []
+    scenarios, runbooks = _changed(result, standard.content)
+    if standard.exam and standard.exam.terms() != result.exam.terms():
+        doubts.append(f"Another exam than your {standard.exam.title}: its drills, time or seed differ.")
+    if scenarios:
+        doubts.append(f"Other content: you have another {', '.join(scenarios)}, or none.")
+    if runbooks:
+        notes.append(f"Other content: played with another runbook for {', '.join(runbooks)}, and regraded by yours.")
+    if not scenarios and not runbooks and result.content != standard.content_digest:
+        notes.append("Other content, though not in the rules or scenarios that were played.")
+    if result.gpudrill != release():
+        notes.append(f"Played on gpudrill {result.gpudrill}.")
+    return notes, doubts
+
+
+def _circumstances(result: Result) -> list[str]:
+    notes = {"time": ["Time ran out."], "early": ["Ended early."]}.get(result.ended, [])
+    for number, drill in enumerate(result.drills, 1):
+        if drill.lab_failures:
+            times = "once" if drill.lab_failures == 1 else f"{drill.lab_failures} times"
+            notes.append(f"The lab failed or was stopped {times} in drill {number}.")
+        if drill.seen_before and drill.record:
+            notes.append(f"Had played drill {number}'s incident before.")
+    return notes
