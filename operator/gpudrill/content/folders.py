@@ -64,6 +64,8 @@ class Files:
                 self.workloads[self._claim("workload", objects.name(item), document, ("metadata", "name"))] = item
             return
         document = documents[0]
+        if "drills" in document.top_keys() and "page" not in document.top_keys():
+            return  # an exam, which may be kept beside its content
         if len(documents) > 1:
             documents[1].fail((), "a second YAML document starts here. Give each scenario a file of its own.")
         if stem == "_site":
