@@ -58,4 +58,5 @@ answers:
     consent: rollback
     text: >-
       Prometheus runs in the namespace `monitoring`, with the label `app.kubernetes.io/name=prometheus` and the address
-      10.244.250.10. Only we can change its rules. You may roll the exporter back if our new image is the trouble.
+      10.244.250.10. The lab's kubectl does not show it. Only we can change its rules. You may roll the exporter back if our
+      new image is the trouble.
