@@ -1,0 +1,3 @@
+from gpudrill.trainer.cli import main
+
+main()
