@@ -29,7 +29,7 @@ ActionKind = Literal[
     "change_file",  # name: a shared volume; words: a file's path there, and its new path unless it is removed
 ]
 
-Refusal = Literal["in_use", "gpu_lost", "out_of_range", "not_found", "node_down"]
+Refusal = Literal["in_use", "gpu_lost", "out_of_range", "not_found", "node_down", "not_allowed"]
 
 
 @dataclass(frozen=True, slots=True)

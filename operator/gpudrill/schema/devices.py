@@ -61,11 +61,33 @@ class MigInstance:
     start: int
 
 
+def real_instance(number: int, uuid: str, profile: str) -> MigInstance:
+    """Only the simulation places instances, so a real one's profile is a name. Its figures are `InstanceFigures`."""
+    return MigInstance(number, uuid, MigProfile(profile, 0, 0, 0, 0, 0, 0, 0, ()), 0)
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceFigures:
+    """What a real MIG device gives, where the simulation goes by the profile."""
+
+    compute_id: int | None
+    memory_mib: int | None
+    sms: int | None
+    engines: tuple[int | None, ...]  # copy, encoder, decoder, optical flow and JPEG
+    bar1_used_mib: int | None
+    bar1_mib: int | None
+    uncorrectable: int | None
+    sm_active: float | None = None
+    tensor_active: float | None = None
+    dram_active: float | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class InstanceSnapshot:
     instance: MigInstance
-    memory_used_mib: int
-    active: float  # the share of time with a kernel running, 0 to 1
+    memory_used_mib: int | None
+    active: float | None  # the share of time with a kernel running, 0 to 1
+    measured: InstanceFigures | None = None
 
 
 @dataclass(frozen=True, slots=True)

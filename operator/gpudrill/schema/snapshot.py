@@ -7,6 +7,7 @@ that has fallen off the bus; readers leave it out and never show it as zero. Tim
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 from gpudrill.schema.devices import InstanceSnapshot
 from gpudrill.schema.links import LinksSnapshot, PortSnapshot
@@ -14,6 +15,8 @@ from gpudrill.schema.report import ContainerSpec
 from gpudrill.schema.software import Software
 
 INLET_LIMITS = (35, 42)  # the BMC's upper non-critical and upper critical thresholds, C
+
+Detail = int | float | str | None
 
 
 class ClockEvent(enum.IntFlag):
@@ -27,28 +30,52 @@ class ClockEvent(enum.IntFlag):
     SW_THERMAL = 0x20
     HW_THERMAL = 0x40
     HW_POWER_BRAKE = 0x80
+    DISPLAY_CLOCKS = 0x100
 
 
 @dataclass(frozen=True, slots=True)
 class GpuModel:
-    """What every GPU of one kind shares."""
+    """What every GPU of one kind shares. The defaults are the simulated H100's."""
 
     name: str = "NVIDIA H100 80GB HBM3"
     pci_device_id: str = "2330"
-    memory_mib: int = 81559
-    reserved_mib: int = 479
-    idle_sm_clock: int = 345
-    max_sm_clock: int = 1980
-    memory_clock: int = 2619
-    min_power_limit: float = 200
-    default_power_limit: float = 700
-    max_operating_temperature: int = 87
-    nvlinks: int = 18
-    nvlink_gbytes: float = 26.562
-    pcie_generation: int = 5
-    pcie_width: int = 16
-    remap_banks: int = 2560
-    spare_rows: int = 8  # in each bank
+    memory_mib: int | None = 81559
+    reserved_mib: int | None = 479
+    idle_sm_clock: int | None = 345  # the lowest that it can be set to
+    max_sm_clock: int | None = 1980
+    memory_clock: int | None = 2619
+    min_power_limit: float | None = 200
+    default_power_limit: float | None = 700
+    max_operating_temperature: int | None = 87
+    nvlinks: int | None = 18
+    nvlink_gbytes: float | None = 26.562
+    pcie_generation: int | None = 5
+    pcie_width: int | None = 16
+    remap_banks: int | None = 2560
+    spare_rows: int | None = 8  # in each bank
+    max_power_limit: float | None = 700
+
+
+class _CompleteModel(GpuModel):
+    """Tells the type checker that no figure is absent."""
+
+    memory_mib: int
+    reserved_mib: int
+    idle_sm_clock: int
+    max_sm_clock: int
+    memory_clock: int
+    min_power_limit: float
+    default_power_limit: float
+    max_operating_temperature: int
+    nvlinks: int
+    nvlink_gbytes: float
+    pcie_generation: int
+    pcie_width: int
+    remap_banks: int
+    spare_rows: int
+
+
+H100 = cast(_CompleteModel, GpuModel())
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +84,11 @@ class MemoryErrors:
     dram_correctable: int = 0
     dram_uncorrectable: int = 0
     sram_in_l2: int = 0  # of the uncorrectable ones; the rest were in an SM
+    sram_correctable: int = 0
+
+    @property
+    def correctable(self) -> int:
+        return self.sram_correctable + self.dram_correctable
 
     @property
     def uncorrectable(self) -> int:
@@ -65,25 +97,25 @@ class MemoryErrors:
 
 @dataclass(slots=True)
 class GpuReadings:
-    """What the driver reports for a GPU that it can reach."""
+    """What the driver reports for a GPU that it can reach. The defaults are a sound simulated GPU's."""
 
-    temperature: int
-    memory_temperature: int
-    power: float  # W, averaged over a second
-    power_instant: float
-    power_limit: float
-    energy_mj: int
-    sm_clock: int
-    clock_events: int  # ClockEvent bits
-    power_capped_us: int  # time under each clock event since the driver loaded
-    sw_thermal_us: int
-    hw_thermal_us: int
-    power_brake_us: int
-    utilization: int  # percent of time with a kernel running
-    memory_utilization: int
-    memory_used_mib: int
-    pcie_width: int
-    pcie_replays: int
+    temperature: int | None
+    memory_temperature: int | None
+    power: float | None  # W, averaged over a second
+    power_instant: float | None
+    power_limit: float | None
+    energy_mj: int | None
+    sm_clock: int | None
+    clock_events: int | None  # ClockEvent bits
+    power_capped_us: int | None  # time under each clock event since the driver loaded
+    sw_thermal_us: int | None
+    hw_thermal_us: int | None
+    power_brake_us: int | None
+    utilization: int | None  # percent of time with a kernel running
+    memory_utilization: int | None
+    memory_used_mib: int | None
+    pcie_width: int | None
+    pcie_replays: int | None
     sm_active: float | None = None  # profiling fields, 0 to 1
     tensor_active: float | None = None
     dram_active: float | None = None
@@ -91,27 +123,42 @@ class GpuReadings:
     pcie_rx: float | None = None
     nvlink_tx: float | None = None
     mig: tuple[InstanceSnapshot, ...] | None = None  # None unless the GPU is in MIG mode
-    locked_sm_clock: int | None = None
-    compute_mode: str = "Default"  # or Exclusive_Process, Prohibited
-    persistence_mode: bool = True
-    volatile_errors: MemoryErrors = MemoryErrors()
-    aggregate_errors: MemoryErrors = MemoryErrors()
-    remapped_correctable: int = 0
-    remapped_uncorrectable: int = 0
-    remap_pending: bool = False
-    remap_failed: bool = False
+    locked_sm_clock: int | None = None  # a real driver does not say
+    compute_mode: str | None = "Default"  # or Exclusive_Process, Prohibited
+    persistence_mode: bool | None = True
+    volatile_errors: MemoryErrors | None = MemoryErrors()
+    aggregate_errors: MemoryErrors | None = MemoryErrors()
+    remapped_correctable: int | None = 0
+    remapped_uncorrectable: int | None = 0
+    remap_pending: bool | None = False
+    remap_failed: bool | None = False
     uncontained: bool = False  # it refuses new contexts since an Xid 95
-    recovery_action: str = "None"  # or Reset, Reboot, Drain and Reset
+    recovery_action: str | None = "None"  # or Reset, Reboot, Drain and Reset
+    lists_processes: bool = True  # if not, a GPU that seems to have none may be in use
+    reports_xids: bool = True
+    # What a real GPU gave for the properties that the simulation derives or holds constant, by nvidia-smi's names.
+    details: Mapping[str, Detail] = field(default_factory=dict)
+
+    def has_event(self, bits: int) -> bool:
+        return bool((self.clock_events or 0) & bits)
+
+    def figure(self, name: str, simulated: float | None) -> float | None:
+        """A number among the details. A simulated GPU has none, and gives the second argument."""
+        found = self.details.get(name, simulated)
+        return None if isinstance(found, str) else found
 
 
 @dataclass(slots=True)
 class GpuSnapshot:
+    """A real GPU that has never answered has only its index, and its names are empty."""
+
     index: int
     uuid: str
     serial: str
     bus_id: str  # as nvidia-smi writes it: 00000000:9B:00.0
     model: GpuModel
-    readings: GpuReadings | None  # None when the GPU has fallen off the bus
+    readings: GpuReadings | None  # None when the GPU has fallen off the bus, or does not answer
+    minor: int | None = None  # N in /dev/nvidiaN, for a real GPU; a simulated one's is its index
 
     @property
     def pci_address(self) -> str:
@@ -169,8 +216,23 @@ class DiskSnapshot:
     media_errors: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class ProcessStatus:
+    """What /proc says of a real process, where the simulation has rules of thumb."""
+
+    uid: int
+    virtual_bytes: int
+    nice: int
+    terminal: str  # as ps writes it, like the flags
+    flags: str
+    cgroup: str
+    argv: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class HostProcess:
+    """A real process has an entry for each GPU that it uses. One that cannot be identified has only its GPU fields."""
+
     pid: int
     parent: int
     user: str
@@ -185,8 +247,11 @@ class HostProcess:
     container_pid: int = 0  # its pid as the container sees it
     service: str = ""
     gpu: int | None = None
-    gpu_memory_mib: int = 0
+    gpu_memory_mib: int | None = 0
     stack: tuple[str, ...] = ()  # a Python process's frames, innermost first, as `function (file:line)`
+    gpu_use: str = "C"  # compute, graphics or MPS, as nvidia-smi writes it
+    instance: tuple[int, int] | None = None  # a real process's GPU instance and compute instance
+    status: ProcessStatus | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,8 +320,8 @@ class NodeSnapshot:
     cpu_seconds: Mapping[str, float]  # by mode, summed over all CPUs
     memory_bytes: int
     memory_used_bytes: int
-    inlet_temperature: float
-    chassis_power: float
+    inlet_temperature: float | None
+    chassis_power: float | None
     gpus: tuple[GpuSnapshot, ...]
     ports: tuple[PortSnapshot, ...]
     nfs: tuple[NfsMount, ...]
@@ -273,6 +338,10 @@ class NodeSnapshot:
     processes: tuple[HostProcess, ...] = ()
     journal: tuple[LogLine, ...] = ()
     bmc_events: tuple[tuple[float, str], ...] = field(default=())  # time, and `SENSOR | EVENT | Asserted`
+    # A measured snapshot is of a real node. Its processes are those on the GPUs, and its journal has only Xids.
+    measured: bool = False
+    machine: str = "x86_64"
+    load_averages: tuple[float, float, float] | None = None  # only if measured
 
     @property
     def load(self) -> float:

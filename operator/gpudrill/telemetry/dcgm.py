@@ -15,6 +15,7 @@ from gpudrill.telemetry.exposition import Group
 PORT = 9400
 XID_METRIC = "DCGM_FI_DEV_XID_ERRORS"
 XID_COUNT_METRIC = "DCGM_EXP_XID_ERRORS_COUNT"
+MAX_CLOCK_METRIC = "DCGM_FI_DEV_MAX_SM_CLOCK"  # only of a real GPU, which may be of any model
 XID_WINDOW_SECONDS = 300
 XID_MESSAGES = {
     13: "Graphics Engine Exception",
@@ -33,46 +34,47 @@ Reader = Callable[[GpuReadings, GpuModel], float | None]
 # Name without DCGM_FI_, field id, type, help, and how to read it. Floats print with six decimals.
 FIELDS: tuple[tuple[str, int, str, str, Reader], ...] = (
     ("DEV_SM_CLOCK", 100, "gauge", "SM clock frequency (in MHz).", lambda r, m: r.sm_clock),
-    ("DEV_MEM_CLOCK", 101, "gauge", "Memory clock frequency (in MHz).", lambda r, m: m.memory_clock),
+    ("DEV_MEM_CLOCK", 101, "gauge", "Memory clock frequency (in MHz).", lambda r, m: r.figure("clocks.current.memory", m.memory_clock)),
     ("DEV_MEMORY_TEMP", 140, "gauge", "Memory temperature (in C).", lambda r, m: r.memory_temperature),
     ("DEV_GPU_TEMP", 150, "gauge", "GPU temperature (in C).", lambda r, m: r.temperature),
-    ("DEV_POWER_USAGE", 155, "gauge", "Power draw (in W).", lambda r, m: round(float(r.power), 3)),
+    ("DEV_POWER_USAGE", 155, "gauge", "Power draw (in W).", lambda r, m: _rounded(r.power, 3)),
     ("DEV_TOTAL_ENERGY_CONSUMPTION", 156, "counter", "Total energy consumption since boot (in mJ).", lambda r, m: r.energy_mj),
     ("DEV_PCIE_REPLAY_COUNTER", 202, "counter", "Total number of PCIe retries.", lambda r, m: r.pcie_replays),
     ("DEV_GPU_UTIL", 203, "gauge", "GPU utilization (in %).", lambda r, m: r.utilization),
     ("DEV_MEM_COPY_UTIL", 204, "gauge", "Memory utilization (in %).", lambda r, m: r.memory_utilization),
-    ("DEV_ENC_UTIL", 206, "gauge", "Encoder utilization (in %).", lambda r, m: 0),
-    ("DEV_DEC_UTIL", 207, "gauge", "Decoder utilization (in %).", lambda r, m: 0),
-    ("DEV_FB_FREE", 251, "gauge", "Framebuffer memory free (in MiB).", lambda r, m: m.memory_mib - m.reserved_mib - r.memory_used_mib),
+    ("DEV_ENC_UTIL", 206, "gauge", "Encoder utilization (in %).", lambda r, m: r.figure("utilization.encoder", 0)),
+    ("DEV_DEC_UTIL", 207, "gauge", "Decoder utilization (in %).", lambda r, m: r.figure("utilization.decoder", 0)),
+    ("DEV_FB_FREE", 251, "gauge", "Framebuffer memory free (in MiB).", lambda r, m: _free(r, m)),
     ("DEV_FB_USED", 252, "gauge", "Framebuffer memory used (in MiB).", lambda r, m: r.memory_used_mib),
     ("DEV_FB_RESERVED", 253, "gauge", "Framebuffer memory reserved (in MiB).", lambda r, m: m.reserved_mib),
     ("DEV_UNCORRECTABLE_REMAPPED_ROWS", 393, "counter", "Number of remapped rows for uncorrectable errors", lambda r, m: r.remapped_uncorrectable),
     ("DEV_CORRECTABLE_REMAPPED_ROWS", 394, "counter", "Number of remapped rows for correctable errors", lambda r, m: r.remapped_correctable),
-    ("DEV_ROW_REMAP_FAILURE", 395, "gauge", "Whether remapping of rows has failed", lambda r, m: int(r.remap_failed)),
+    ("DEV_ROW_REMAP_FAILURE", 395, "gauge", "Whether remapping of rows has failed", lambda r, m: _whole(r.remap_failed)),
     # Typed as a counter by the real exporter, though it is a rate in about MB/s.
-    ("DEV_NVLINK_BANDWIDTH_TOTAL", 449, "counter", "Total number of NVLink bandwidth counters for all lanes", lambda r, m: None if r.nvlink_tx is None else int(2 * r.nvlink_tx / 1024 / 1000)),
-    ("DEV_VGPU_LICENSE_STATUS", 526, "gauge", "vGPU License status", lambda r, m: 0),
-    ("PROF_GR_ENGINE_ACTIVE", 1001, "gauge", "Ratio of time the graphics engine is active.", lambda r, m: None if r.sm_active is None else r.utilization / 100),
-    ("PROF_PIPE_TENSOR_ACTIVE", 1004, "gauge", "Ratio of cycles the tensor (HMMA) pipe is active.", lambda r, m: _ratio(r.tensor_active)),
-    ("PROF_DRAM_ACTIVE", 1005, "gauge", "Ratio of cycles the device memory interface is active.", lambda r, m: _ratio(r.dram_active)),
+    ("DEV_NVLINK_BANDWIDTH_TOTAL", 449, "counter", "Total number of NVLink bandwidth counters for all lanes", lambda r, m: _nvlink_rate(r)),
+    ("DEV_VGPU_LICENSE_STATUS", 526, "gauge", "vGPU License status", lambda r, m: r.figure("vgpu.licensed", 0)),
+    ("PROF_GR_ENGINE_ACTIVE", 1001, "gauge", "Ratio of time the graphics engine is active.", lambda r, m: _engine_active(r)),
+    ("PROF_PIPE_TENSOR_ACTIVE", 1004, "gauge", "Ratio of cycles the tensor (HMMA) pipe is active.", lambda r, m: _rounded(r.tensor_active)),
+    ("PROF_DRAM_ACTIVE", 1005, "gauge", "Ratio of cycles the device memory interface is active.", lambda r, m: _rounded(r.dram_active)),
     ("PROF_PCIE_TX_BYTES", 1009, "gauge", "The rate of data transmitted over the PCIe bus (in bytes per second).", lambda r, m: _whole(r.pcie_tx)),
     ("PROF_PCIE_RX_BYTES", 1010, "gauge", "The rate of data received over the PCIe bus (in bytes per second).", lambda r, m: _whole(r.pcie_rx)),
     # These are not in the default counter file.
     ("DEV_CLOCKS_EVENT_REASONS", 112, "gauge", "Current clock event reasons (bitmask).", lambda r, m: r.clock_events),
-    ("DEV_POWER_MGMT_LIMIT", 160, "gauge", "Power limit (in W).", lambda r, m: float(r.power_limit)),
-    ("DEV_POWER_MGMT_LIMIT_DEF", 163, "gauge", "Default power limit (in W).", lambda r, m: float(m.default_power_limit)),
-    ("DEV_ENFORCED_POWER_LIMIT", 164, "gauge", "Power limit that the driver enforces (in W).", lambda r, m: float(r.power_limit)),
+    ("DEV_POWER_MGMT_LIMIT", 160, "gauge", "Power limit (in W).", lambda r, m: _rounded(r.power_limit)),
+    ("DEV_POWER_MGMT_LIMIT_DEF", 163, "gauge", "Default power limit (in W).", lambda r, m: _rounded(m.default_power_limit)),
+    ("DEV_ENFORCED_POWER_LIMIT", 164, "gauge", "Power limit that the driver enforces (in W).", lambda r, m: _rounded(r.figure("enforced.power.limit", r.power_limit))),
     ("DEV_PCIE_LINK_WIDTH", 238, "gauge", "PCIe link width (in lanes).", lambda r, m: r.pcie_width),
-    ("DEV_POWER_VIOLATION", 240, "counter", "Throttling duration due to power constraints (in ns).", lambda r, m: r.power_capped_us * 1000),
-    ("DEV_THERMAL_VIOLATION", 241, "counter", "Throttling duration due to thermal constraints (in ns).", lambda r, m: r.sw_thermal_us * 1000),
-    ("DEV_ECC_SBE_VOL_TOTAL", 310, "counter", "Total number of single-bit volatile ECC errors.", lambda r, m: r.volatile_errors.dram_correctable),
-    ("DEV_ECC_DBE_VOL_TOTAL", 311, "counter", "Total number of double-bit volatile ECC errors.", lambda r, m: r.volatile_errors.uncorrectable),
-    ("DEV_ECC_SBE_AGG_TOTAL", 312, "counter", "Total number of single-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.dram_correctable),
-    ("DEV_ECC_DBE_AGG_TOTAL", 313, "counter", "Total number of double-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.uncorrectable),
-    ("DEV_ROW_REMAP_PENDING", 396, "gauge", "Whether remapping of rows is pending", lambda r, m: int(r.remap_pending)),
-    ("PROF_SM_ACTIVE", 1002, "gauge", "The ratio of cycles an SM has at least 1 warp assigned.", lambda r, m: _ratio(r.sm_active)),
+    ("DEV_POWER_VIOLATION", 240, "counter", "Throttling duration due to power constraints (in ns).", lambda r, m: r.power_capped_us and r.power_capped_us * 1000),
+    ("DEV_THERMAL_VIOLATION", 241, "counter", "Throttling duration due to thermal constraints (in ns).", lambda r, m: r.sw_thermal_us and r.sw_thermal_us * 1000),
+    ("DEV_ECC_SBE_VOL_TOTAL", 310, "counter", "Total number of single-bit volatile ECC errors.", lambda r, m: r.volatile_errors.correctable if r.volatile_errors else None),
+    ("DEV_ECC_DBE_VOL_TOTAL", 311, "counter", "Total number of double-bit volatile ECC errors.", lambda r, m: r.volatile_errors.uncorrectable if r.volatile_errors else None),
+    ("DEV_ECC_SBE_AGG_TOTAL", 312, "counter", "Total number of single-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.correctable if r.aggregate_errors else None),
+    ("DEV_ECC_DBE_AGG_TOTAL", 313, "counter", "Total number of double-bit persistent ECC errors.", lambda r, m: r.aggregate_errors.uncorrectable if r.aggregate_errors else None),
+    ("DEV_ROW_REMAP_PENDING", 396, "gauge", "Whether remapping of rows is pending", lambda r, m: _whole(r.remap_pending)),
+    ("PROF_SM_ACTIVE", 1002, "gauge", "The ratio of cycles an SM has at least 1 warp assigned.", lambda r, m: _rounded(r.sm_active)),
 )  # fmt: skip
 FAMILIES = {f"DCGM_FI_{name}": (kind, text) for name, _, kind, text, _ in FIELDS} | {
+    MAX_CLOCK_METRIC: ("gauge", "Maximum supported SM clock (in MHz)."),
     XID_METRIC: ("gauge", "Value of the last XID error encountered."),
     XID_COUNT_METRIC: (
         "gauge",
@@ -82,12 +84,29 @@ FAMILIES = {f"DCGM_FI_{name}": (kind, text) for name, _, kind, text, _ in FIELDS
 _READERS = [(f"DCGM_FI_{name}", read) for name, _, _, _, read in FIELDS]
 
 
-def _ratio(value: float | None) -> float | None:
-    return None if value is None else round(float(value), 6)
+def _rounded(value: float | None, places: int = 6) -> float | None:
+    return None if value is None else round(float(value), places)
 
 
 def _whole(value: float | None) -> int | None:
     return None if value is None else int(value)
+
+
+def _free(now: GpuReadings, model: GpuModel) -> int | None:
+    """A driver that does not give the reserved part counts it as used."""
+    if model.memory_mib is None or now.memory_used_mib is None:
+        return None
+    return max(model.memory_mib - (model.reserved_mib or 0) - now.memory_used_mib, 0)
+
+
+def _nvlink_rate(now: GpuReadings) -> int | None:
+    sent, received = now.nvlink_tx, now.figure("nvlink.rx", now.nvlink_tx)
+    return None if sent is None or received is None else int((sent + received) / 1024 / 1000)
+
+
+def _engine_active(now: GpuReadings) -> float | None:
+    simulated = None if now.sm_active is None or now.utilization is None else now.utilization / 100
+    return _rounded(now.figure("engine.active", simulated))
 
 
 def exporter_of(node: NodeSnapshot) -> ContainerSnapshot | None:
@@ -110,7 +129,7 @@ def collect(node: NodeSnapshot, since: float) -> Iterator[Group]:
             ("gpu", str(gpu.index)),
             ("UUID", gpu.uuid),
             ("pci_bus_id", gpu.bus_id),
-            ("device", f"nvidia{gpu.index}"),
+            ("device", f"nvidia{gpu.index if gpu.minor is None else gpu.minor}"),
             ("modelName", gpu.model.name),
             ("Hostname", node.name),
             ("DCGM_FI_DRIVER_VERSION", node.driver_version),
@@ -119,6 +138,8 @@ def collect(node: NodeSnapshot, since: float) -> Iterator[Group]:
         pod = (("container", holder.name), ("namespace", holder.namespace), ("pod", holder.pod)) if holder else ()
         if readings := gpu.readings:
             values = {name: value for name, read in _READERS if (value := read(readings, gpu.model)) is not None}
+            if node.measured and gpu.model.max_sm_clock:
+                values[MAX_CLOCK_METRIC] = gpu.model.max_sm_clock
             if readings.mig is None:
                 yield Group(identity + pod, values)
             else:
@@ -129,7 +150,7 @@ def collect(node: NodeSnapshot, since: float) -> Iterator[Group]:
         counts = Counter(event.code for event in recent if readings and event.gpu == gpu.index)
         for code, count in counts.items():
             yield Group(identity + pod + window + (("xid", str(code)),), {XID_COUNT_METRIC: count})
-        if readings and not counts:
+        if readings and readings.reports_xids and not counts:
             yield Group(identity + pod + window, {XID_COUNT_METRIC: 0})
 
 

@@ -1,0 +1,1 @@
+"""Real GPUs, through NVML: snapshots of them, and the three settings that a drill may change."""
