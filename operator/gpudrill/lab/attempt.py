@@ -59,6 +59,10 @@ class Attempt:
         self._record.journal = self._journal.entries
         return self._record
 
+    def so_far(self) -> Object:
+        """The parts of the record that the learner already knows. They can still be read after submit."""
+        return self._record.model_dump(include={"paged_at", "diagnosis", "hints"}) if self._record else {}
+
     def changes(self) -> list[Object]:
         incident = self._incident
         found = sorted(incident.scenario.changes, key=lambda change: incident.time_of(change.ago))
