@@ -28,6 +28,7 @@ CASES = {
     "the next GPU is named": ({"at": "gpu-03/gpu4"}, 90, False),
     "the twin is named": ({"cause": "power-limit"}, 75, False),
     "the rival is not ruled out": ({"evidence": [1]}, 90, True),
+    "one look does both": ({"steps": [[HOT, FULL_LIMIT], *STEPS[2:]], "evidence": [1]}, 100, True),
     "only the rival is ruled out": ({"evidence": [2]}, 85, False),
     "nothing is cited": ({"evidence": []}, 75, False),
     "a clock below its peers rules out a cap": ({"steps": [[HOT], SLOW_CLOCK, *STEPS[2:]]}, 100, True),

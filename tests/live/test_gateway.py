@@ -114,6 +114,22 @@ def test_one_kubectl_command_is_one_entry(cli):
 
 
 @pytest.mark.parametrize(
+    ("command", "fields"),
+    [
+        ("get nodes", set()),
+        ("get nodes -o wide -L rack", set()),
+        ("get nodes -L nvidia.com/mig.config", {"mig.enabled", "time.sliced", "plugin.paused"}),
+        ("get node gpu-01 --show-labels", {"mig.enabled", "time.sliced", "plugin.paused"}),
+        ("get pods -n research", set()),
+        ("-n research get pods -owide", {"node", "rack"}),
+    ],
+)
+def test_a_table_shows_only_the_columns_that_kubectl_prints(cli, command, fields):
+    cli.kubectl(*command.split())
+    assert {fact.field for fact in last(cli).facts} - {"cordoned", "running"} == fields
+
+
+@pytest.mark.parametrize(
     ("expression", "on_screen", "implied"),
     [
         ("DCGM_FI_DEV_GPU_TEMP", True, False),

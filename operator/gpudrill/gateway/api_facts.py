@@ -3,7 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpudrill.gateway import learning_facts, rack_facts, scheduling_facts, sharing_facts, stack_objects, worker_facts
+from gpudrill.gateway import (
+    learning_facts,
+    rack_facts,
+    scheduling_facts,
+    sharing_facts,
+    stack_objects,
+    tables,
+    worker_facts,
+)
 from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
@@ -23,9 +31,13 @@ class ApiFacts:
     def of_log(self, request: ApiRequest, text: str) -> Iterator[Fact]:
         if pod := self._directory.pods.get(request.key):
             image = pod.images.get(request.query.get("container", ""), next(iter(pod.images.values())))
-            yield from log_facts(image, pod.workload, text, self._directory.gpus_by_uuid)
+            yield from log_facts(image, request.key, text, self._directory.gpus_by_uuid)
 
     def of_reply(self, request: ApiRequest, reply: Object) -> Iterator[Fact]:
+        facts = self._of_whole_reply(request, reply)
+        return tables.printed(facts, request.view) if reply.get("kind") == "Table" else facts
+
+    def _of_whole_reply(self, request: ApiRequest, reply: Object) -> Iterator[Fact]:
         yield from scheduling_facts.of_reply(request, reply)
         yield from rack_facts.of_reply(self._cluster, request, reply)
         yield from stack_objects.facts(self._cluster, request, reply)

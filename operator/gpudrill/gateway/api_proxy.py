@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from gpudrill.gateway import api_request
+from gpudrill.gateway import api_request, tables
 from gpudrill.gateway.api_effects import ApiEffects, is_dry_run
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.api_request import ApiRequest
@@ -60,13 +60,14 @@ class KubernetesProxy:
         self._logs_read: dict[int, dict[str, None]] = {}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        if not has_token(request, self._token):
+        views = [view for view in (None, *tables.VIEWS) if has_token(request, tables.token_for(self._token, view))]
+        if not views:
             return _status(401, "Unauthorized")
         if any(name.lower().startswith("impersonate-") for name in request.headers):
             return _status(403, 'User "oncall" cannot impersonate other users or groups')
         headers = {name: value for name, value in request.headers.items() if name.lower() not in _NOT_PASSED_ON}
         headers |= self._upstream.identity()
-        asked = api_request.parse(request.method, request.path, request.query, request.headers)
+        asked = api_request.parse(request.method, request.path, request.query, request.headers, views[0])
         try:
             if "Upgrade" in request.headers:
                 return await self._tunnel(request, headers, asked)

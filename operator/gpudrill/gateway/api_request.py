@@ -24,6 +24,7 @@ class ApiRequest:
     query: Mapping[str, str]
     kubectl: str  # such as `kubectl get`, when kubectl sent it
     session: str | None
+    view: str | None = None  # how kubectl will print a table, where that is known
 
     @property
     def key(self) -> str:
@@ -63,11 +64,12 @@ class ApiRequest:
         return " ".join(filter(None, words))
 
 
-def parse(method: str, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> ApiRequest | None:
+def parse(
+    method: str, path: str, query: Mapping[str, str], headers: Mapping[str, str], view: str | None = None
+) -> ApiRequest | None:
     """None for discovery and the like, which is about no object."""
     if not (found := _PATH.fullmatch(path)):
         return None
     parts = {name: value or "" for name, value in found.groupdict().items()}
-    return ApiRequest(
-        method, query=query, kubectl=headers.get("Kubectl-Command", ""), session=headers.get("Kubectl-Session"), **parts
-    )
+    kubectl, session = headers.get("Kubectl-Command", ""), headers.get("Kubectl-Session")
+    return ApiRequest(method, query=query, kubectl=kubectl, session=session, view=view, **parts)

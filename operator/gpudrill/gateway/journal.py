@@ -9,6 +9,7 @@ from gpudrill.kube.directory import Directory
 from gpudrill.nodeshell.access import CommandRecord
 from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import Fact, condense
+from gpudrill.schema.fields import serving
 from gpudrill.schema.record import Entry
 
 LONGEST_COMMAND = 400
@@ -36,8 +37,15 @@ class Journal:
         return entry
 
     def add_facts(self, entry: Entry, facts: Iterable[Fact]) -> None:
-        subject = self._directory.subject
-        entry.facts = condense([*entry.facts, *(replace(fact, subject=subject(fact.subject)) for fact in facts)])
+        found = [self._of_workload(fact) for fact in facts]
+        for workload in sorted({fact.subject for fact in found if fact.pod}):
+            found += [Fact(workload, "replica", True, implied=True, pod=pod) for pod in self._directory.ready(workload)]
+        entry.facts = condense([*entry.facts, *found])
+
+    def _of_workload(self, fact: Fact) -> Fact:
+        """A fact about a pod is one about its workload. An inference server's replicas differ, so theirs stay apart."""
+        apart = fact.field in serving.OF_A_REPLICA and fact.subject in self._directory.pods
+        return replace(fact, subject=self._directory.subject(fact.subject), pod=fact.subject if apart else None)
 
     def add_effects(self, entry: Entry, effects: Iterable[Effect], at: float | None = None) -> None:
         for effect in effects:

@@ -21,7 +21,7 @@ def facts(cluster: Cluster, request: ApiRequest, reply: Object) -> Iterator[Fact
         pod = next((cell for cell in row["cells"] if str(cell).startswith("pod/")), None)
         if request.resource == "events" and pod and "metadata" in item:
             yield from _of_message(f"{item['metadata']['namespace']}/{pod[4:]}", " ".join(map(str, row["cells"])))
-        elif request.resource == "nodes" and request.name and not request.group:  # its labels may be on show
+        elif request.resource == "nodes" and (request.name or request.view) and not request.group:
             yield from _of_node(item)
     for item in reply.get("items") or [reply]:
         if request.resource == "events" and (about := item.get("involvedObject") or item.get("regarding")):

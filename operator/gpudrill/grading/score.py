@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpudrill.grading import conduct, evidence, outcome
+from gpudrill.grading import conduct, evidence, outcome, verification
 from gpudrill.grading.commands import commands_of
 from gpudrill.schema.facts import within
 from gpudrill.schema.record import Diagnosis, Record
@@ -162,9 +162,8 @@ def _handover(record: Record, answer: Diagnosis) -> Note:
 
 def verified_by(record: Record, name: OutcomeName) -> int | None:
     """The last entry in which the learner saw the outcome's own check pass, after their last change."""
-    since = conduct.last_change(record)
-    seen = evidence.sightings(record, record.truth.outcomes[name].verify, record.journal)
-    return max((entry.id for entry, fact in seen if (fact.at or entry.at) >= since), default=None)
+    checks = record.truth.outcomes[name].verify
+    return max((entry.id for check in checks for entry in verification.passes(record, check)), default=None)
 
 
 def _verification(record: Record) -> Note:

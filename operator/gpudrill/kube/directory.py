@@ -71,6 +71,16 @@ class Directory:
             name = self.pods[name].workload
         return self._aliases.get(name, name)
 
+    def ready(self, subject: str) -> list[str]:
+        """The pods of a workload that take requests."""
+        return [
+            objects.key(pod)
+            for pod in self._cluster.pods
+            if self.subject(objects.key(pod)) == subject
+            and objects.condition(pod, "Ready").get("status") == "True"
+            and "deletionTimestamp" not in pod["metadata"]
+        ]
+
     def is_work(self, subject: str) -> bool:
         return subject in self._first_names.values()
 

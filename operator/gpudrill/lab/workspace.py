@@ -1,12 +1,14 @@
 """The learner's workspace, and the commands that the drill shell puts first on PATH."""
 
+import json
 import shlex
 import sys
 from collections.abc import Iterable
 
 import yaml
 
-from gpudrill.lab.home import Home
+from gpudrill.gateway import tables
+from gpudrill.lab.home import Home, write_atomically
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
@@ -46,16 +48,28 @@ def write_manifests(home: Home, manifests: Iterable[Object]) -> None:
         (home.workspace / f"{objects.name(manifest)}.yaml").write_text(yaml.safe_dump(manifest, sort_keys=False))
 
 
+def _kubectl_script(home: Home, kubectl: str) -> str:
+    """kubectl is pinned to the lab here as well as by the environment, which an rc file or a hook could change.
+
+    Its cache and preferences are kept apart so that it never touches ~/.kube. For `get`, a file ahead of the kubeconfig
+    swaps the token for one that says which columns will be printed.
+    """
+    quote, (user,) = shlex.quote, json.loads(home.kubeconfig.read_text())["users"]
+    for view in tables.VIEWS:
+        marked = user | {"user": {"token": tables.token_for(user["user"]["token"], view)}}
+        overlay = {"apiVersion": "v1", "kind": "Config", "users": [marked]}
+        write_atomically(home.lab / "views" / view, json.dumps(overlay))
+    return f"""{tables.CHOOSE_VIEW}
+export KUBECONFIG={quote(str(home.kubeconfig))} KUBECACHEDIR={quote(str(home.lab / "kubectl-cache"))} KUBERC=off
+case " $* " in *" get "*) KUBECONFIG={quote(str(home.lab / "views"))}/$view:$KUBECONFIG ;; esac
+exec {quote(kubectl)} "$@\""""
+
+
 def write_commands(home: Home, kubectl: str) -> None:
     quote = shlex.quote
     gpudrill = f"GPUDRILL_HOME={quote(str(home.root))} exec {quote(sys.executable)} -P -m gpudrill"
-    # kubectl is pinned to the lab here as well as by the environment, which an rc file or a hook could change. Its
-    # cache and preferences are kept apart so that it never touches ~/.kube.
-    settings = (
-        f"KUBECONFIG={quote(str(home.kubeconfig))} KUBECACHEDIR={quote(str(home.lab / 'kubectl-cache'))} KUBERC=off"
-    )
     scripts = {
-        "kubectl": f'{settings} exec {quote(kubectl)} "$@"',
+        "kubectl": _kubectl_script(home, kubectl),
         "gpudrill": f'{gpudrill} "$@"',
         "ssh": f'{gpudrill} ssh "$@"',
     }

@@ -21,6 +21,7 @@ class Fact:
 
     `at` is when it was true, if that was not the moment of the look (a log line, a point on a graph). An `implied`
     fact was not on screen: a query looked at it and filtered it out. It can exclude a cause but not show one.
+    `pod` says which of a workload's pods it was read from.
     """
 
     subject: str
@@ -28,6 +29,7 @@ class Fact:
     value: Value
     at: float | None = None
     implied: bool = False
+    pod: str | None = None
 
 
 def gpu_subject(node: str, index: int | str) -> str:
@@ -41,10 +43,11 @@ def within(subject: str, place: str) -> bool:
 
 def condense(facts: Iterable[Fact]) -> list[Fact]:
     """Drop repeats. Of a measurement seen many times keep the lowest, the highest and the latest."""
-    groups: dict[tuple[str, str, bool, Value | None], list[Fact]] = {}
+    groups: dict[tuple[str, str | None, str, bool, Value | None], list[Fact]] = {}
     for fact in facts:
         measured = not isinstance(fact.value, bool | str) and fact.field != "xid"
-        groups.setdefault((fact.subject, fact.field, fact.implied, None if measured else fact.value), []).append(fact)
+        key = (fact.subject, fact.pod, fact.field, fact.implied, None if measured else fact.value)
+        groups.setdefault(key, []).append(fact)
     kept: dict[Fact, None] = {}
     for (*_, exact), group in groups.items():
         newest_first = sorted(group, key=lambda fact: fact.at or float("inf"))[::-1]

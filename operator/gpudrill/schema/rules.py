@@ -35,6 +35,12 @@ class Predicate(Model):
     below: float | Folded[Literal["peers"]] | None = None
 
 
+class Verification(Predicate):
+    """A predicate that verifies an outcome."""
+
+    every: bool = Field(default=False, description="It must hold of every replica, or of every GPU that a look showed.")
+
+
 class Finding(Model):
     says: str = Field(description="What was found, as a sentence for the debrief and the ticket.")
     any: list[Predicate] = Field(min_length=1)
@@ -78,7 +84,7 @@ class Useless(Model):
 class Outcome(Model):
     when: list[Predicate] = Field(default=[], description="The state, 30 minutes after submit. All must hold.")
     escalate: OneOrMore[Name] = Field(min_length=1)
-    verify: list[Predicate] = Field(min_length=1, description="Any of these, seen after the last change.")
+    verify: list[Verification] = Field(min_length=1, description="Any of these, seen after the last change.")
 
 
 class Route(Model):
