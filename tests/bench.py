@@ -29,8 +29,8 @@ HEALTHY = (worlds.START - 3600, worlds.START - 2800)  # after the start-up, and 
 
 
 class Bench(BenchCluster):
-    def __init__(self, name, seed=1, difficulty="normal"):
-        super().__init__(worlds.new_world(seed, worlds.START - PAST_SECONDS))
+    def __init__(self, name, seed=1, difficulty="normal", tie=0):
+        super().__init__(worlds.new_world(seed, worlds.START - PAST_SECONDS), tie)
         self.directory = Directory(self.cluster)
         hosts = self.world.hosts.values()
         self.directory.gpus_by_uuid = {gpu.uuid: gpu_subject(on.name, gpu.index) for on in hosts for gpu in on.gpus}
@@ -89,7 +89,10 @@ class Bench(BenchCluster):
             item = item or plain.read(incident.fill(step.create))
             self._stop(self.cluster.pods_of(objects.key(item)))
             (incident.expect if step.run else incident.own)(item)
-            self.store(item)
+            if step.run and step.run.placement:
+                self._submit(item, step.run.placement)
+            else:
+                self.store(item)
         elif step.evict:
             pods = steps.pods_to_evict(incident, step.evict)
             self._stop(pod for pod in pods if not policies.is_protected(self.cluster, pod))
@@ -107,6 +110,16 @@ class Bench(BenchCluster):
             for pod in kubelet.pods.values():
                 pod.stale = True
         self._changed = True
+
+    def _submit(self, manifest, how):
+        if old := self.cluster.jobs.get(objects.key(manifest)):
+            self.cluster.jobs.apply(old, True)
+        self._changed = True
+        while self.cluster.pods_of(objects.key(manifest)):
+            self.run_until(self.world.now + 1)
+        pods = [(pod, how) for pod in self._missing_pods(self.store(manifest))]
+        for pod, node in list(placement.plan(pods, self.cluster.nodes, self.incident.seed, self.cluster.pods)):
+            self._bind(pod, node)
 
     def record(self, state=()):
         incident, scenario = self.incident, self.incident.scenario

@@ -19,8 +19,9 @@ QUIET_SECONDS = 90  # how often a kubelet is stepped while all its containers ru
 
 
 class BenchCluster:
-    def __init__(self, world):
-        self.world = world
+    def __init__(self, world, tie=0):
+        """`tie` says which of several equally good nodes a pod gets: 0 for the first, and -1 for the last."""
+        self.world, self._tie = world, tie
         self.cluster = Cluster(None)
         self.events = {}
         self.kubelets = {name: Node(world, name, self.cluster, self._emit, _nothing) for name in world.hosts}
@@ -151,7 +152,7 @@ class BenchCluster:
             is_open = self.kubelets[name].alive and not node["spec"].get("unschedulable") and _allows(node, spec)
             if is_open and all(count <= int(offered.get(key, 0)) for key, count in asked.items()):
                 free[name] = -asked.total()
-        return max(free, key=free.get, default=None)
+        return [name for name in free if free[name] == max(free.values())][self._tie] if free else None
 
     def _bind(self, pod, node):
         pod["spec"]["nodeName"] = node

@@ -2,11 +2,16 @@
 
 import os
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
 from bench import CONTENT, Bench
+from gpudrill.controller import steps
+from gpudrill.controller.incident import Incident
+from gpudrill.controller.simulated import ModelHardware
 from gpudrill.grading import evidence, outcome
+from gpudrill.sim.fleet import plan_fleet
 from gpudrill.telemetry.readings import READINGS
 
 SEEDS = int(os.environ.get("GPUDRILL_BENCH_SEEDS", "0"))
@@ -53,3 +58,25 @@ def test_work_is_healthy_until_the_fault_which_lasts_and_shows_itself_and_no_oth
     for rival in record.rules.causes:
         if rival.cause not in (record.cause, *excluded):
             assert not list(evidence.sightings(record, rival.shows.any, record.journal)), rival.shows.says
+
+
+@pytest.mark.parametrize("name", CONTENT.scenarios if SEEDS else ["rdma-library-missing"])
+def test_the_roles_do_not_depend_on_how_the_scheduler_breaks_ties(name):
+    assert Bench(name, tie=0).incident.roles == Bench(name, tie=-1).incident.roles
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "pods"),
+    [
+        ("kernel-reads-out-of-bounds", None, 6),
+        ("kernel-reads-out-of-bounds", {"spec": {"parallelism": 1}}, 1),
+        ("rdma-library-missing", None, 2),
+    ],
+)
+def test_a_job_that_filled_its_pool_is_as_large_when_it_is_submitted_again(name, edit, pods):
+    world = SimpleNamespace(hosts={plan.name: SimpleNamespace(plan=plan) for plan in plan_fleet(10)})
+    stage = SimpleNamespace(hardware=ModelHardware(world, None))
+    incident = Incident.begin(stage, name, CONTENT.scenarios[name], 1)
+    (run,) = (step.run for step in incident.scenario.steps if step.run)
+    manifest = steps.manifest_of(incident, run.model_copy(update={"edit": edit or run.edit}), CONTENT.workloads)
+    assert manifest["spec"]["parallelism"] == pods

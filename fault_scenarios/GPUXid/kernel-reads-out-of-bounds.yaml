@@ -13,6 +13,7 @@ steps:
     note: Research moved $job to trainer 2.8.7, whose new kernel reads out of bounds on a rare input shape (Xid 31).
     run:
       manifest: llm-pretrain
+      placement: spread
       edit:
         spec:
           template:

@@ -11,6 +11,7 @@ steps:
     run:
       manifest: moe-pretrain
       name: llm-pretrain
+      placement: spread
       edit:
         spec:
           template:

@@ -130,6 +130,14 @@ class Resident(Workload):
     fills_pool: bool = Field(default=False, description="Grow with --nodes, leaving two training nodes spare.")
 
 
+class Submission(Workload):
+    """A workload that a step starts."""
+
+    placement: Folded[Literal["spread", "pack"]] | None = Field(
+        default=None, description="Place its pods by the seed. Otherwise the scheduler does, and breaks ties at random."
+    )
+
+
 class Setting(Model):
     parameter: Name
     target: Name
@@ -164,7 +172,7 @@ class Step(Model):
     harmless: bool = Field(default=False, description="No part of the fault: a distraction, or only a note.")
     set: Setting | None = None
     patch: Patch | None = None
-    run: Workload | None = Field(default=None, description="Start a workload, replacing one of the same name.")
+    run: Submission | None = Field(default=None, description="Start a workload, replacing one of the same name.")
     create: dict[str, Any] | None = Field(default=None, description="A plain object, replacing one of the same name.")
     delete: Reference | None = None
     evict: Eviction | None = None

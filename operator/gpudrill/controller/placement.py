@@ -1,37 +1,111 @@
-"""Where the long-running workloads happen to be when a drill begins.
+"""Where workloads happen to be when a drill begins.
 
 The scheduler breaks ties at random, so the same seed would not give the same incident if it placed them. The
-operator binds these first pods itself. Every pod after them is the real scheduler's to place.
+operator binds these first pods itself, and those of a step that asks for it. Every other pod is the real scheduler's.
 """
 
+import asyncio
+import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from gpudrill.content.variables import chance
-from gpudrill.kube.cluster import CORDON_TAINT
+from gpudrill.controller.incident import Stage
+from gpudrill.kube.client import path_of
+from gpudrill.kube.cluster import CORDON_TAINT, wait_for
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.sim.fleet import GPUS_PER_NODE
 
+GRACE_SECONDS = 35
 
-def plan(pods: Iterable[tuple[Object, str]], nodes: Iterable[Object], seed: int) -> Iterator[tuple[Object, str]]:
-    """A node for each pod that fits one. Pods come with how to place them: `spread` or `pack`."""
+
+def plan(
+    pods: Iterable[tuple[Object, str]], nodes: Iterable[Object], seed: int, others: Iterable[Object] = ()
+) -> Iterator[tuple[Object, str]]:
+    """A node for each pod that fits one, beside the `others`. Pods come with how to place them: `spread` or `pack`."""
     order = sorted(nodes, key=objects.name)
     chance(seed, "placement").shuffle(order)
-    used = Counter[str]()
+    used, siblings = Counter[str](), Counter[tuple[str, ...]]()
+    for pod in others:
+        used[pod["spec"].get("nodeName", "")] += 0 if objects.is_finished(pod) else objects.gpus_of(pod["spec"])
     for pod, how in pods:
-        spec, gpus = pod["spec"], objects.gpus_of(pod["spec"])
-        fitting = [
-            objects.name(node)
-            for node in order
-            if used[objects.name(node)] + gpus <= GPUS_PER_NODE
-            and objects.selects(spec, node["metadata"]["labels"])
-            and all(
-                taint["key"] == CORDON_TAINT or objects.tolerates(spec, taint)
-                for taint in node["spec"].get("taints", [])
-            )
-        ]
+        gpus, sign = objects.gpus_of(pod["spec"]), 1 if how == "spread" else -1
+        fitting = [node for node in order if used[objects.name(node)] + gpus <= GPUS_PER_NODE and _allows(node, pod)]
         if fitting:
-            node = (min if how == "spread" else max)(fitting, key=used.__getitem__)
-            used[node] += gpus
-            yield pod, node
+            node = min(fitting, key=lambda node: (siblings[_domain(pod, node)], sign * used[objects.name(node)]))
+            used[objects.name(node)] += gpus
+            siblings[_domain(pod, node)] += 1
+            yield pod, objects.name(node)
+
+
+def _allows(node: Object, pod: Object) -> bool:
+    return objects.selects(pod["spec"], node["metadata"]["labels"]) and all(
+        taint["key"] == CORDON_TAINT or objects.tolerates(pod["spec"], taint)
+        for taint in node["spec"].get("taints", [])
+    )
+
+
+def _domain(pod: Object, node: Object) -> tuple[str, ...]:
+    """The part of the fleet, such as a rack, in which the pod's own constraints count its workload's pods."""
+    keys = [constraint["topologyKey"] for constraint in pod["spec"].get("topologySpreadConstraints", [])]
+    return (objects.workload_of(pod), *(node["metadata"]["labels"].get(key, "") for key in keys))
+
+
+async def submit(stage: Stage, manifest: Object, how: str, seed: int) -> None:
+    """Start a workload on nodes that the seed picks, once the pods that it replaces have gone."""
+    cluster, name = stage.cluster, objects.key(manifest)
+    for _ in range(GRACE_SECONDS):
+        if cluster.pods_of(name):
+            await stage.run_until(stage.hardware.now + 1)
+            await stage.settle()
+    await wait_for(lambda: not cluster.pods_of(name), GRACE_SECONDS)
+    async with held_back(stage, [manifest]) as nodes:
+        await cluster.deploy([manifest])
+        await stage.settle()
+        await bind(stage, plan([(pod, how) for pod in cluster.pods_of(name)], nodes, seed, cluster.pods))
+
+
+@contextlib.asynccontextmanager
+async def held_back(stage: Stage, manifests: Iterable[Object]) -> AsyncIterator[list[Object]]:
+    """Keep the scheduler off the fleet while these workloads' pods are made and bound. Gives the open nodes."""
+    nodes = [node for node in fleet(stage) if not node["spec"].get("unschedulable")]
+    await set_cordon(stage, nodes, True)
+    yield nodes
+    await set_cordon(stage, nodes, False)
+    # While the nodes were closed the scheduler turned these pods down, which is no part of their story.
+    for namespace in {manifest["metadata"]["namespace"] for manifest in manifests}:
+        await stage.cluster.kube.delete(path_of("Event", namespace=namespace), fieldSelector="reason=FailedScheduling")
+
+
+async def bind(stage: Stage, placed: Iterable[tuple[Object, str]]) -> None:
+    for pod, node in list(placed):
+        await _bind(stage, pod, node)  # one at a time, since a kubelet hands out GPUs in the order that pods arrive
+
+
+async def _bind(stage: Stage, pod: Object, node: str) -> None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": objects.name(pod)},
+        "target": {"kind": "Node", "name": node},
+    }
+    await stage.cluster.kube.request("POST", path_of("Pod", objects.key(pod)) + "/binding", binding)
+    await wait_for(lambda: (stage.cluster.pods.get(objects.key(pod)) or pod)["spec"].get("nodeName"), 10)
+
+
+async def set_cordon(stage: Stage, nodes: Iterable[Object], closed: bool) -> None:
+    names, change = set(map(objects.name, nodes)), {"spec": {"unschedulable": closed or None}}
+
+    def is_done() -> bool:
+        changed = (node for node in fleet(stage) if objects.name(node) in names)
+        return all(node["spec"].get("unschedulable", False) == closed for node in changed)
+
+    await asyncio.gather(*(stage.cluster.kube.patch(path_of("Node", name), change) for name in names))
+    await wait_for(is_done, 10)
+
+
+def fleet(stage: Stage) -> list[Object]:
+    """The cluster may have other nodes, such as its control plane's."""
+    names = stage.hardware.layout().nodes
+    return [node for node in stage.cluster.nodes if objects.name(node) in names]

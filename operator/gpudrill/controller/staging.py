@@ -30,22 +30,17 @@ def operands() -> list[Object]:
 async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: Mapping[str, Object]) -> None:
     cluster = stage.cluster
     residents = [(manifest_of(incident, entry, library), entry) for entry in incident.scenario.workloads]
-    await _set_cordon(stage, True)
-    await steps.create(incident, incident.scenario.objects)
-    await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
-    await stage.settle()
-    await stage.run_until(stage.world.now + OPERANDS_START_SECONDS)
-    if not await wait_for(
-        lambda: all(any(found.devices for found in host.running) for host in stage.world.hosts.values()), 30
-    ):
-        raise LabError("The device plugins did not start.")
-    pods = [(pod, entry.placement) for manifest, entry in residents for pod in cluster.pods_of(objects.key(manifest))]
-    for pod, node in placement.plan(pods, _fleet(stage), incident.seed):
-        await _bind(stage, pod, node)  # one at a time, since a kubelet hands out GPUs in the order that pods arrive
-    await _set_cordon(stage, False)
-    # While the nodes were closed the scheduler turned these pods down, which is no part of their story.
-    for namespace in {manifest["metadata"]["namespace"] for manifest, _ in residents}:
-        await cluster.kube.delete(path_of("Event", namespace=namespace), fieldSelector="reason=FailedScheduling")
+    async with placement.held_back(stage, [manifest for manifest, _ in residents]) as nodes:
+        await steps.create(incident, incident.scenario.objects)
+        await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
+        await stage.settle()
+        await stage.run_until(stage.world.now + OPERANDS_START_SECONDS)
+        if not await wait_for(
+            lambda: all(any(found.devices for found in host.running) for host in stage.world.hosts.values()), 30
+        ):
+            raise LabError("The device plugins did not start.")
+        pods = [(pod, entry.placement) for item, entry in residents for pod in cluster.pods_of(objects.key(item))]
+        await placement.bind(stage, placement.plan(pods, nodes, incident.seed))
     await stage.settle()
     for manifest, _ in residents:
         incident.expect(manifest)
@@ -101,29 +96,6 @@ async def take_back(stage: SimulatedStage, incident: Incident) -> None:
         except ApiError as error:
             if error.status not in (404, 422):  # it has been deleted, or replaced with something else
                 raise
-    await _set_cordon(stage, False)
+    await placement.set_cordon(stage, placement.fleet(stage), False)
     await wait_for(lambda: not ours(cluster.pods), 60)
     await cluster.deploy([item for item in workloads.platform() if item["kind"] in plain.API_VERSIONS])
-
-
-async def _bind(stage: SimulatedStage, pod: Object, node: str) -> None:
-    binding = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": objects.name(pod)},
-        "target": {"kind": "Node", "name": node},
-    }
-    await stage.cluster.kube.request("POST", path_of("Pod", objects.key(pod)) + "/binding", binding)
-    await wait_for(lambda: (stage.cluster.pods.get(objects.key(pod)) or pod)["spec"].get("nodeName"), 10)
-
-
-async def _set_cordon(stage: SimulatedStage, closed: bool) -> None:
-    cluster = stage.cluster
-    change = {"spec": {"unschedulable": closed or None}}
-    await asyncio.gather(*(cluster.kube.patch(path_of("Node", name), change) for name in stage.world.hosts))
-    await wait_for(lambda: all(node["spec"].get("unschedulable", False) == closed for node in _fleet(stage)), 10)
-
-
-def _fleet(stage: SimulatedStage) -> list[Object]:
-    """The cluster may have other nodes, such as its control plane's."""
-    return [node for node in stage.cluster.nodes if objects.name(node) in stage.world.hosts]

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpudrill.content import manifests, plain, workloads
-from gpudrill.content.scenario import Eviction, Patch, Setting, Step, Workload, number
+from gpudrill.content.scenario import Eviction, Patch, Resident, Setting, Step, Workload, number
+from gpudrill.controller import placement
 from gpudrill.controller.incident import Incident
+from gpudrill.controller.simulated import ModelHardware
 from gpudrill.kube.client import STRATEGIC, ApiError, path_of
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.schema import objects
@@ -27,7 +29,10 @@ async def play(incident: Incident, step: Step, library: Mapping[str, Object]) ->
         manifest = manifest_of(incident, step.run, library)
         await _delete(incident.stage.cluster, manifest["kind"], objects.key(manifest))
         incident.expect(manifest)
-        await incident.stage.cluster.deploy([manifest])
+        if step.run.placement and isinstance(incident.stage.hardware, ModelHardware):  # never cordon real nodes for it
+            await placement.submit(incident.stage, manifest, step.run.placement, incident.seed)
+        else:
+            await incident.stage.cluster.deploy([manifest])
     elif step.create:
         await create(incident, [step.create])
     elif step.delete:
@@ -45,8 +50,17 @@ async def inject(incident: Incident, setting: Setting) -> None:
 
 
 def manifest_of(incident: Incident, entry: Workload, library: Mapping[str, Object]) -> Object:
-    manifest = incident.stage.hardware.fit(workloads.edited(library[entry.manifest], incident.fill(entry.edit)), entry)
+    manifest = workloads.edited(library[entry.manifest], incident.fill(entry.edit))
+    manifest = incident.stage.hardware.fit(manifest, _sized(incident, entry))
     return manifests.renamed(manifest, str(incident.fill(entry.name)).lower()) if entry.name else manifest
+
+
+def _sized(incident: Incident, entry: Workload) -> Workload:
+    """The entry that decides a workload's size. A Job that is submitted again keeps its own, unless given another."""
+    if isinstance(entry, Resident) or "parallelism" in workloads.change(incident.fill(entry.edit)).get("spec", {}):
+        return entry
+    residents = {(found.manifest, found.name): found for found in incident.scenario.workloads}
+    return residents.get((entry.manifest, entry.name), entry)
 
 
 def pods_to_evict(incident: Incident, eviction: Eviction) -> list[Object]:
