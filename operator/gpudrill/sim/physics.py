@@ -10,11 +10,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudrill.schema.snapshot import ClockEvent, GpuModel
+from gpudrill.schema.snapshot import H100 as H100
+from gpudrill.schema.snapshot import ClockEvent
 
 Floats = NDArray[np.float64]
 
-H100 = GpuModel()
 DYNAMIC_WATTS = 612.0  # at the top clock under a dense tensor load
 CLOCK_EXPONENT = 2.4  # power grows faster than the clock, because voltage rises with it
 WAITING_WATTS = 62.0  # a kernel that spins in a collective
