@@ -12,7 +12,10 @@ from aiohttp import web
 
 from gpudrill.gateway.journal import Journal
 from gpudrill.gateway.query_facts import query_facts
+from gpudrill.gateway.views import Views
+from gpudrill.schema.looks import ENTRY_HEADER, Look
 from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Entry
 
 _READ_ONLY = re.compile(
     r"api/v1/(query|query_range|query_exemplars|series|labels|label/[^/]+/values|rules|alerts|targets|metadata|status/buildinfo)"
@@ -31,6 +34,7 @@ class PrometheusProxy:
         self._headers = {"Authorization": authorization}
         self._token = token
         self._journal = journal
+        self._views = Views(journal)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.route("*", "/prometheus/{token}/{path:.*}", self._handle)]
@@ -42,7 +46,7 @@ class PrometheusProxy:
         if not _READ_ONLY.fullmatch(path) or request.method not in ("GET", "POST"):
             raise web.HTTPForbidden(text="Only Prometheus's read-only API is served here, such as api/v1/query.\n")
         fields = [*request.query.items(), *parse_qsl((await request.read()).decode(errors="replace"))]
-        posted = request.method == "POST"
+        posted, look, noted = request.method == "POST", Look.of(request.headers), {}
         try:
             async with self._session.request(
                 request.method,
@@ -52,21 +56,25 @@ class PrometheusProxy:
                 params=None if posted else fields,
             ) as reply:
                 body = await reply.read()
-            if path in ("api/v1/query", "api/v1/query_range") and reply.ok:
-                await self._note(dict(fields), json.loads(body)["data"], ranged=path.endswith("range"))
+            if path in ("api/v1/query", "api/v1/query_range") and reply.ok and look.journalled:
+                entry = await self._note(look, dict(fields), json.loads(body)["data"], ranged=path.endswith("range"))
+                noted[ENTRY_HEADER] = str(entry.id)
         except aiohttp.ClientError as error:
             raise web.HTTPBadGateway(
                 text=f"The lab's Prometheus did not answer ({error}). See `gpudrill status`.\n"
             ) from None
-        return web.Response(status=reply.status, body=body, content_type=reply.content_type)
+        return web.Response(status=reply.status, body=body, content_type=reply.content_type, headers=noted)
 
-    async def _note(self, fields: dict[str, str], result: Object, *, ranged: bool) -> None:
+    async def _note(self, look: Look, fields: dict[str, str], result: Object, *, ranged: bool) -> Entry:
         now, expression = time.time(), fields["query"]
         end = min(_time(fields.get("end" if ranged else "time")) or now, now)
         start = min(_time(fields.get("start")) or end, end) if ranged else end
-        entry = self._journal.open(f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else ""))
-        facts, entry.broad = await query_facts(expression, start, end, result, self._evaluate)
+        command = f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else "")
+        entry = self._views.entry(look, expression) if look.view else self._journal.open(command)
+        facts, is_dump = await query_facts(expression, start, end, result, self._evaluate)
+        entry.broad |= is_dump
         self._journal.add_facts(entry, facts)
+        return entry
 
     async def _evaluate(self, expression: str, start: float, end: float, step: float) -> list[Object]:
         fields = {"query": expression, "start": f"{start:.3f}", "end": f"{end + 0.1:.3f}", "step": f"{step:.3f}"}

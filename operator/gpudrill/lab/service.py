@@ -42,6 +42,14 @@ class Service:
     async def call_journal(self) -> list[Object]:
         return [entry.model_dump(include={"id", "at", "command"}) for entry in self.entries]
 
+    async def call_desk(self) -> Object:
+        """All that the learner has written down or been told so far. Nothing in it depends on the answer."""
+        entries = [
+            entry.model_dump(include={"id", "at", "command", "broad"}) | {"change": bool(entry.effects)}
+            for entry in self.entries
+        ]
+        return {"journal": entries} | self.attempt.so_far()
+
     async def call_changes(self) -> list[Object]:
         return self.attempt.changes()
 

@@ -1,0 +1,47 @@
+"""The command that opens the console."""
+
+import os
+import sys
+
+import click
+
+from gpudrill.cli import output
+from gpudrill.cli.output import json_option
+from gpudrill.schema.errors import LabError
+
+OPEN_SECONDS = 60
+
+
+@click.command()
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@json_option
+def console(no_browser: bool, as_json: bool) -> None:
+    """Open the graphs, the runbook and the journal in a browser."""
+    from gpudrill.console import door
+    from gpudrill.lab.api import Lab
+
+    lab = Lab()
+    address = door.address(lab)
+    if as_json:
+        output.print_json({"console": address})
+        return
+    click.echo(address)
+    # With no desktop, Python would fall back on a text browser, which cannot show it.
+    desktop = sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    if desktop and not no_browser and sys.stdout.isatty():
+        import webbrowser
+
+        try:
+            webbrowser.open(_for_one_use(address))
+        except OSError as error:
+            raise LabError(f"The console did not answer ({error}). See {lab.home.lab / 'console.log'}.") from None
+
+
+def _for_one_use(address: str) -> str:
+    import json
+    import urllib.request
+    from urllib.parse import urljoin
+
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{address}ticket", b"", OPEN_SECONDS) as reply:
+        return urljoin(address, str(json.load(reply)["result"]))

@@ -1,0 +1,206 @@
+"""What the page can ask for. Everything goes to the gateway, with the learner's own access.
+
+A call that reads metrics says how it is being looked at. A `glance` at a whole dashboard is a dump in the journal, an
+`aimed` look at one panel or one map is evidence, and a `refresh` that nobody asked for leaves no trace.
+"""
+
+import asyncio
+import time
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+import aiohttp
+from pydantic import Field, validate_call
+
+from gpudrill.console import fleet, graphs, inventory
+from gpudrill.console.cluster import Cluster
+from gpudrill.console.dashboards import Panel, Query, catalogue, narrow
+from gpudrill.console.metrics import Metrics, Window
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import Home
+from gpudrill.schema.errors import UsageError, choose
+from gpudrill.schema.looks import UNSEEN, Look
+from gpudrill.schema.objects import Object
+
+INVENTORY_SECONDS = 10
+MOST_ROWS = 200
+MOST_PLACES = 2000
+
+Minutes = Annotated[int, Field(ge=1, le=inventory.LONGEST_PAST // 60)]
+Name = Annotated[str, Field(max_length=512)]
+How = Literal["glance", "aimed", "refresh"]
+
+_FIRING = Query(expr='max by (alertname) (ALERTS{alertstate="firing"})', legend="{{alertname}}")
+_ALERTS = Panel(title="Alerts that fired", unit="count", queries=[_FIRING])  # for a page that has no panel of its own
+
+
+class _Lab(Lab):
+    def desk(self) -> Object:
+        return dict(self._call("status")) | dict(self._call("desk"))
+
+
+class Calls:
+    def __init__(self, home: Home, session: aiohttp.ClientSession) -> None:
+        self._lab = _Lab(home)
+        self._metrics = Metrics(session, self._lab.description["prometheus"])
+        self._cluster = Cluster(session, home.kubeconfig)
+        self._taking = asyncio.Lock()
+        self._taken: tuple[float, inventory.Inventory] | None = None
+
+    async def _inventory(self) -> inventory.Inventory:
+        async with self._taking:
+            if not self._taken or time.monotonic() - self._taken[0] > INVENTORY_SECONDS:
+                found = await inventory.take(self._metrics)
+                self._taken = time.monotonic(), found
+            return self._taken[1]
+
+    @validate_call
+    async def call_setup(self) -> Object:
+        """What does not change during a drill."""
+        lab, page = self._lab.description, self._lab.description.get("page")
+        signals = catalogue().pages.get(page["alert"], ["alerts"]) if page else []
+        return catalogue().model_dump() | {
+            "lab": {name: lab.get(name) for name in ("page", "backend", "difficulty", "guided")},
+            "signals": {name: _panel(name).model_dump() for name in signals},
+        }
+
+    @validate_call
+    async def call_inventory(self) -> Object:
+        found = await self._inventory()
+        return asdict(found) | {"paged": found.named_in(self._lab.description.get("page", {}).get("summary", ""))}
+
+    @validate_call
+    async def call_desk(self) -> Object:
+        return await asyncio.to_thread(self._lab.desk) | {"now": time.time()}
+
+    @validate_call
+    async def call_graph(
+        self,
+        panel: Name,
+        how: How,
+        minutes: Minutes,
+        view: Name = "",
+        workload: Name = "",
+        place: Name = "",
+        between: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(lt=1e10)]] | None = None,
+    ) -> Object:
+        """A glance is journalled under the name of its `view`. `between` takes the place of `minutes`."""
+        found, known = _panel(panel), await self._inventory()
+        nodes = [node.name for node in known.nodes_at(place)] if place else []
+        window = Window(max(between[0], known.since), between[1]) if between else known.window(minutes * 60)
+        look = _look(how, view if how == "glance" else found.title, workload, place, f"last {minutes}m")
+        return await graphs.draw(self._metrics, found, window, look, workload, nodes, len(known.nodes))
+
+    @validate_call
+    async def call_fleet(
+        self,
+        layer: Name,
+        how: How,
+        place: Name = "",
+        order: fleet.Order = "rack",
+        page: Annotated[int, Field(ge=1)] = 1,
+    ) -> Object:
+        found = catalogue().layers[choose("metric", layer, catalogue().layers)]
+        nodes = (await self._inventory()).nodes_at(place)
+        paged = f"by {order}, page {page}" if len(nodes) > fleet.PAGE_NODES else ""
+        return await fleet.draw(
+            self._metrics, found, nodes, order, page, _look(how, "Fleet map", found.title, place, paged)
+        )
+
+    @validate_call
+    async def call_query(self, expression: str, minutes: Minutes | None = None) -> Object:
+        times = (await self._inventory()).window(minutes * 60).times() if minutes else None
+        return asdict(await self._metrics.ask(expression, times, Look(), MOST_ROWS)) | {"times": times}
+
+    @validate_call
+    async def call_metric_names(self) -> list[str]:
+        return await self._metrics.names()
+
+    @validate_call
+    async def call_pods(self, namespace: Name, after: str = "") -> Object:
+        return await self._cluster.pods(namespace, after) | await self._entry("console get pods ")
+
+    @validate_call
+    async def call_events(self, namespace: Name) -> Object:
+        return await self._cluster.events(namespace) | await self._entry("console get events ")
+
+    @validate_call
+    async def call_containers(self, namespace: Name, pod: Name) -> list[str]:
+        selector = narrow("kube_pod_container_status_restarts_total{$objects}", f"{namespace}/{pod}")
+        return sorted(labels["container"] for labels in await self._metrics.labels(selector) if labels["pod"] == pod)
+
+    @validate_call
+    async def call_log(self, namespace: Name, pod: Name, container: Name = "", previous: bool = False) -> Object:
+        text = await self._cluster.log(namespace, pod, container, previous=previous)
+        return {"text": text} | await self._entry(f"console logs {pod} ")
+
+    async def _entry(self, command: str) -> Object:
+        entries = await asyncio.to_thread(self._lab.journal)
+        return {"entry": max((entry["id"] for entry in entries if entry["command"].startswith(command)), default=None)}
+
+    @validate_call
+    async def call_changes(self) -> Object:
+        return {"changes": await asyncio.to_thread(self._lab.changes)} | await self._entry("changes")
+
+    @validate_call
+    async def call_ask(self, team: Name) -> Object:
+        reply = await asyncio.to_thread(self._lab.ask, team)
+        return reply | await self._entry(f"ask {reply['team']}")
+
+    @validate_call
+    async def call_hint(self) -> list[str]:
+        return await asyncio.to_thread(self._lab.hint)
+
+    @validate_call
+    async def call_guide(self) -> Object:
+        return await asyncio.to_thread(self._lab.guide)
+
+    @validate_call
+    async def call_runbook(self, page: Name = "") -> Object:
+        def read() -> Object:
+            from gpudrill.console import runbook  # the content takes a while to load, and much memory
+
+            lab = self._lab.description
+            return runbook.read(lab["content"], page or lab.get("page", {}).get("alert"))
+
+        return await asyncio.to_thread(read)
+
+    @validate_call
+    async def call_choices(self) -> Object:
+        """The places are only suggestions, and the GPUs of a large fleet come last."""
+        found = await asyncio.to_thread(self._lab.choices)
+        return found | {"places": found["places"][:MOST_PLACES]}
+
+    @validate_call
+    async def call_diagnose(
+        self,
+        cause: Name | None = None,
+        at: Name | None = None,
+        evidence: list[int] | None = None,
+        escalate: Name | None = None,
+    ) -> Object:
+        return await asyncio.to_thread(self._lab.diagnose, cause, at, evidence, escalate)
+
+    @validate_call
+    async def call_submit(self) -> None:
+        await asyncio.to_thread(self._lab.submit)
+
+    @validate_call
+    async def call_debrief(self) -> Object:
+        def read() -> dict[str, Any]:
+            from gpudrill.console import debrief
+
+            desk = self._lab.desk()
+            if desk["state"] != "submitted":
+                raise UsageError("The debrief comes after you submit.")
+            return debrief.describe(*debrief.find(self._lab.home.attempts, desk["paged_at"]))
+
+        return await asyncio.to_thread(read)
+
+
+def _panel(name: str) -> Panel:
+    return _ALERTS if name == "alerts" else catalogue().panel(name)
+
+
+def _look(how: How, title: str, *details: str) -> Look:
+    return UNSEEN if how == "refresh" else Look(f"{title}: {', '.join(filter(None, details))}", how == "glance")

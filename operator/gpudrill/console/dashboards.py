@@ -1,0 +1,129 @@
+"""Reads `dashboards.yaml`, from which both the console and Grafana's dashboards are drawn."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from gpudrill.schema.errors import choose
+from gpudrill.schema.model import Model
+
+Unit = Literal[
+    "count", "number", "seconds", "ratio", "percent", "celsius", "watts", "megahertz", "bytes", "bytes/s", "bits/s",
+    "per second", "reasons", "xid", "port state",
+]  # fmt: skip
+
+# What each placeholder narrows by: the labels for a namespace, a pod and a node.
+_PLACEHOLDERS = {
+    "gpus": ("exported_namespace", "exported_pod", "node"),
+    "pods": ("namespace", "pod", "node"),
+    "objects": ("namespace", "pod", None),
+    "nodes": (None, None, "node"),
+}
+
+
+class Query(Model):
+    expr: str
+    legend: str
+    reference: bool = False  # what the other lines should be compared with
+
+    @property
+    def node_label(self) -> str | None:
+        """The label that names the node, if there are lines for each."""
+        found = re.match(r"(?:max|sum|count) by \((Hostname|node)\b", self.expr)
+        return found[1] if found else None
+
+
+class Panel(Model):
+    title: str
+    unit: Unit
+    queries: list[Query]
+    note: str = ""
+    empty: str = "No series match."
+    section: str = ""  # a heading that comes before it
+    from_zero: bool = True
+
+
+class Dashboard(Model):
+    title: str
+    scopes: list[Literal["workload", "server", "place"]]  # a server is a workload that serves a model
+    panels: dict[str, Panel]
+
+
+class Layer(Model):
+    """What the fleet map can be coloured by. The scale runs from `low` to `high`, and further if a GPU does."""
+
+    title: str
+    unit: Unit
+    expr: str
+    low: float = 0
+    high: float = 1
+    worst: Literal["max", "min"] = "max"  # which GPU stands for its node on a large fleet
+    warm: bool = False
+    sparse: bool = False  # a healthy GPU has no series
+
+
+class Catalogue(Model):
+    version: Literal[1]
+    dashboards: dict[str, Dashboard]
+    layers: dict[str, Layer]
+    pages: dict[str, list[str]]  # the panels that show each page's symptom
+
+    def panel(self, name: str) -> Panel:
+        return self.panels[choose("panel", name, self.panels)]
+
+    @functools.cached_property
+    def panels(self) -> dict[str, Panel]:
+        return {
+            f"{board}/{name}": panel for board, found in self.dashboards.items() for name, panel in found.panels.items()
+        }
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    return Catalogue.model_validate(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")))
+
+
+def fill(expression: str, tests: Sequence[str | None]) -> str:
+    """`tests` are what a namespace, a pod and a node must satisfy, such as `="research"`."""
+
+    def matchers(found: re.Match[str]) -> str:
+        own = zip(_PLACEHOLDERS[found[2]], tests, strict=True)
+        parts = [*filter(None, [found[1].rstrip(", ")]), *(label + test for label, test in own if label and test)]
+        return f"{{{', '.join(parts)}}}" if parts else ""
+
+    return re.sub(rf"\{{([^{{}}$]*)\$({'|'.join(_PLACEHOLDERS)})\}}", matchers, expression)
+
+
+def narrow(expression: str, workload: str = "", nodes: Sequence[str] = ()) -> str:
+    namespace, _, name = workload.partition("/")
+    return fill(
+        expression,
+        (
+            f"={_string(namespace)}" if namespace else None,
+            f"=~{_string(_pattern(name) + '.*')}" if name else None,
+            f"={_string(nodes[0])}"
+            if len(nodes) == 1
+            else f"=~{_string('|'.join(map(_pattern, nodes)))}"
+            if nodes
+            else None,
+        ),
+    )
+
+
+def line_name(legend: str, labels: Mapping[str, str]) -> str:
+    """A series that has lost the label for its node says so, as a gap in Grafana's legend would."""
+    labels = {"Hostname": "(no Hostname)", **labels}
+    return re.sub(r"\{\{(\w+)\}\}", lambda found: labels.get(found[1], ""), legend).strip()
+
+
+def _string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _pattern(text: str) -> str:
+    return re.sub(r"[.^$*+?()\[\]{}|\\]", r"\\\g<0>", text)

@@ -1,0 +1,92 @@
+"""The nodes, racks and workloads that Prometheus knows of. Nothing is assumed about their names or their number."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+
+from gpudrill.console.metrics import Metrics, Window
+from gpudrill.schema.errors import UsageError, suggest
+
+LONGEST_PAST = 12 * 3600
+_LATELY = "last_over_time({}[3h])"  # a node that is down and a job that was deleted still have a past
+_LISTED = f"max by (node, rack) ({_LATELY.format('site_gpu_inventory')})"
+_REPORTING = f"count by (node) (group by (node, gpu) ({_LATELY.format('DCGM_FI_DEV_GPU_TEMP')}))"
+_OWNED = _LATELY.format('kube_pod_info{created_by_kind!~"|DaemonSet|Node"}')
+_BARE = _LATELY.format('kube_pod_info{created_by_kind=""}')
+_WORKLOADS = (
+    f"group by (namespace, created_by_kind, created_by_name) ({_OWNED}) or group by (namespace, pod) ({_BARE})"
+    " or group by (namespace, job_name) (kube_job_status_active)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    rack: str  # empty where the site has none
+    gpus: int
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    nodes: list[Node]
+    workloads: list[str]
+    servers: list[str]  # the workloads that serve a model
+    namespaces: list[str]
+    since: float  # about when the oldest sample was taken
+
+    def nodes_at(self, place: str) -> list[Node]:
+        """`place` is a node, a rack, or nothing for the whole fleet."""
+        wanted = place.strip().casefold()
+        found = [node for node in self.nodes if wanted in ("", node.name.casefold(), node.rack.casefold())]
+        if wanted and not found:
+            names = {name for node in self.nodes for name in (node.name, node.rack) if name}
+            raise UsageError(f"There is no node or rack named {place!r}. {suggest(place, names)}")
+        return found
+
+    def window(self, seconds: float) -> Window:
+        """A young lab's graphs are not mostly blank."""
+        asked = Window.last(seconds)
+        return Window(min(max(asked.start, self.since), asked.end - 60), asked.end)
+
+    def named_in(self, summary: str) -> dict[str, str]:
+        """The workload and the node that a page is about."""
+        words = [word.rstrip(".,:;") for word in summary.split()]
+        nodes = {node.name for node in self.nodes}
+        return {
+            "workload": next((word for word in words if word in self.workloads), ""),
+            "place": next((word for word in words if word in nodes), ""),
+        }
+
+
+async def take(metrics: Metrics) -> Inventory:
+    times = Window.last(LONGEST_PAST).times(LONGEST_PAST // 120)
+    hardware, owners, servers, namespaces, past = await asyncio.gather(
+        metrics.ask(f"{_LISTED} or on (node) {_REPORTING}"),
+        metrics.labels(_WORKLOADS),
+        metrics.labels(f"group by (namespace, workload) ({_LATELY.format('vllm:num_requests_running')})"),
+        metrics.labels("group by (namespace) (kube_pod_info or kube_job_status_active)"),
+        metrics.ask("max(up)", times),
+    )
+    nodes = [
+        Node(row["labels"]["node"], row["labels"].get("rack", ""), int(row["values"][0]))
+        for row in hardware.rows
+        if "node" in row["labels"]
+    ]
+    first = next((index for row in past.rows for index, up in enumerate(row["values"]) if up is not None), 0)
+    return Inventory(
+        sorted(nodes, key=lambda node: (in_order(node.rack), in_order(node.name))),
+        sorted({_workload(labels) for labels in owners}),
+        sorted(f"{labels['namespace']}/{labels['workload']}" for labels in servers),
+        sorted(labels["namespace"] for labels in namespaces),
+        times[max(first - 1, 0)],
+    )
+
+
+def in_order(name: str) -> list[str]:
+    """Sorts node-9 before node-10."""
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _workload(labels: dict[str, str]) -> str:
+    name = labels.get("created_by_name") or labels.get("job_name") or labels["pod"]
+    return f"{labels['namespace']}/{name.rpartition('-')[0] if labels.get('created_by_kind') == 'ReplicaSet' else name}"

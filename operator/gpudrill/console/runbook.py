@@ -1,0 +1,48 @@
+"""A runbook as a tree of tags and text. No HTML is ever made, so a site's own Markdown cannot put any in the page."""
+
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from gpudrill.content import library
+from gpudrill.schema.objects import Object
+
+Tree = str | Object
+
+
+def read(content: str | None, page: str | None) -> Object:
+    books = library.load(Path(content) if content else None)
+    found = books.runbook(page or min(books.runbooks))
+    return {"page": found.rules.page, "pages": sorted(books.runbooks), "body": parse(found.prose)}
+
+
+def parse(markdown: str) -> list[Tree]:
+    tokens = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).parse(markdown)
+    return _children(SyntaxTreeNode(tokens))
+
+
+def _children(node: SyntaxTreeNode) -> list[Tree]:
+    return [part for child in node.children for part in _parts(child)]
+
+
+def _parts(node: SyntaxTreeNode) -> list[Tree]:
+    match node.type:
+        case "text":
+            return [node.content]
+        case "softbreak":
+            return [" "]
+        case "inline" | "image":
+            return _children(node)
+        case "code_inline":
+            return [{"tag": "code", "children": [node.content]}]
+        case "fence" | "code_block":
+            language = next(iter(node.info.split()), "")
+            return [{"tag": "pre", "children": [node.content], "shell": language in ("sh", "bash", "shell")}]
+        case "link":
+            address = str(node.attrs["href"])
+            if not address.startswith(("https://", "http://")):
+                return _children(node)
+            return [{"tag": "a", "href": address, "children": _children(node)}]
+        case _:
+            return _children(node) if node.hidden else [{"tag": node.tag, "children": _children(node)}]

@@ -1,0 +1,94 @@
+"""Serves the console's files and its calls, until the lab ends."""
+
+import asyncio
+import importlib.util
+import json
+import logging
+import os
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+from pydantic import ValidationError
+
+from gpudrill.console.calls import Calls
+from gpudrill.console.guard import Guard, add_headers
+from gpudrill.console.porter import CHECK_SECONDS
+from gpudrill.lab.home import Home
+from gpudrill.schema.errors import GpudrillError, UsageError
+
+STATIC = Path(__file__).with_name("static")
+# Not left to the system's table, which can be wrong about scripts.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def _files() -> dict[str, Path]:
+    """Every file that is served, by its path in the address. Plotly's Python side is found but never imported."""
+    files = {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*") if path.suffix in _TYPES}
+    if (plotly := importlib.util.find_spec("plotly")) and plotly.origin:
+        files["plotly.js"] = Path(plotly.origin).with_name("package_data") / "plotly.min.js"
+    return files | {"": STATIC / "index.html"}
+
+
+def application(calls: Calls, guard: Guard) -> web.Application:
+    files = _files()
+
+    async def file(request: web.Request) -> web.FileResponse:
+        if (path := files.get(request.match_info["path"])) is None:
+            raise web.HTTPNotFound
+        kind = f"{_TYPES[path.suffix]}; charset=utf-8"
+        return web.FileResponse(path, headers={"Content-Type": kind, "Cache-Control": "private, no-cache"})
+
+    async def ticket(_request: web.Request) -> web.Response:
+        return web.json_response({"result": guard.ticket()})
+
+    async def call(request: web.Request) -> web.Response:
+        if (method := getattr(calls, f"call_{request.match_info['name']}", None)) is None:
+            raise web.HTTPNotFound
+        try:
+            return web.json_response({"result": await method(**await _arguments(request))})
+        except ValidationError as error:
+            first = error.errors()[0]
+            return web.json_response({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}."}, status=400)
+        except GpudrillError as error:
+            return web.json_response({"error": str(error)}, status=400 if isinstance(error, UsageError) else 502)
+
+    app = web.Application(middlewares=[guard.middleware()])
+    app.on_response_prepare.append(add_headers)
+    app.add_routes(
+        [
+            web.post("/{token}/ticket", ticket),
+            web.post("/{token}/api/{name}", call),
+            web.get("/{token}/{path:.*}", file),
+        ]
+    )
+    return app
+
+
+async def _arguments(request: web.Request) -> dict[str, object]:
+    try:
+        arguments = json.loads(await request.read())
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict) or "self" in arguments:
+        raise UsageError("A call takes a JSON object of its arguments.")
+    return arguments
+
+
+def run(home: Home, settings: bytes, listener: int, lab_lasts: Callable[[], bool]) -> None:
+    """Never returns."""
+
+    async def serve() -> None:
+        async with aiohttp.ClientSession() as session:
+            app = application(Calls(home, session), Guard(json.loads(settings)["token"]))
+            runner = web.AppRunner(app, access_log=None)
+            await runner.setup()
+            await web.SockSite(runner, socket.socket(fileno=listener)).start()
+            while lab_lasts():
+                await asyncio.sleep(CHECK_SECONDS)
+            os._exit(0)  # a thread may still be waiting for the lab that has gone
+
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    asyncio.run(serve())

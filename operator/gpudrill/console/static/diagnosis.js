@@ -1,0 +1,114 @@
+// The diagnosis form. Each part is saved in the lab as it is given, so the terminal sees the same one.
+
+import { failure, field, h, load, nothing, put, select, suggesting } from "./dom.js";
+import { MOST_CITED, call, cite, diagnose, editsDone, follow, lab, poll } from "./lab.js";
+import { link } from "./route.js";
+
+const PARTS = { cause: "Cause", at: "Place", evidence: "Evidence", escalate: "Hand over to" };
+
+export function diagnosis() {
+  const body = h(".answer");
+  let ending = new AbortController();
+  follow((desk) => desk.state, (state) => {
+    ending.abort();
+    ending = new AbortController();
+    if (state === "paged") load(body, async () => form(await call("choices"), ending.signal));
+    else if (state === "submitted") put(body, recap(), h("a.button", { href: link("debrief") }, "Read the debrief"));
+    else put(body, nothing("This lab has no drill. Begin one with gpudrill start."));
+  });
+  return h("section.diagnosis", h("header", h("h2", "Diagnosis")), body);
+}
+
+function form(choices, signal) {
+  const problems = new Map();
+  const notice = h("div");
+  const save = (part) => async (value) => {
+    problems.delete(part);
+    if (value) await diagnose(() => ({ [part]: value })).catch((error) => problems.set(part, error));
+    if (!problems.has(part)) inputs[part].value = lab.desk.diagnosis[part];
+    inputs[part].ariaInvalid = `${problems.has(part)}`;
+    put(notice, [...problems.values()].map(failure));
+  };
+  const options = (named) => [["", "Choose…"], ...named];
+  const [place, places] = suggesting("at", choices.places, "", "Node, GPU, workload, rack…", save("at"));
+  const causes = Object.entries(choices.causes).map(([id, title]) => [id, `${title} (${id})`]);
+  const teams = Object.entries(choices.teams).map(([id, about]) => [id, `${id}: ${about}`]);
+  const inputs = {
+    cause: select("cause", options(causes), "", save("cause")),
+    at: place,
+    escalate: select("escalate", options(teams), "", save("escalate")),
+  };
+  for (const [part, input] of Object.entries(inputs)) {
+    follow((desk) => desk.diagnosis[part], (value) => {
+      input.value = value;
+      input.ariaInvalid = "false";
+      if (problems.delete(part)) put(notice, [...problems.values()].map(failure));
+    }, signal);
+  }
+
+  const evidence = h(".evidence", { role: "group", "aria-label": PARTS.evidence });
+  const chip = (id) => h("button", { "aria-label": `Take out entry ${id}`, onclick: () => cite(id, false) }, `${id} ×`);
+  follow((desk) => desk.diagnosis.evidence, (ids) => {
+    put(evidence, ids.map(chip), !ids.length && h("span.aside", `Cite up to ${MOST_CITED} entries`));
+  }, signal);
+
+  async function review() {
+    await editsDone();
+    await poll();
+    if (problems.has("at") && lab.desk.seconds_left !== 0) place.focus();
+    else confirmation();
+  }
+  return [
+    field(PARTS.cause, inputs.cause),
+    field(PARTS.at, [place, places]),
+    h(".field", h("span", PARTS.evidence), evidence),
+    field(PARTS.escalate, inputs.escalate),
+    notice,
+    h("button.primary", { id: "submit", onclick: review }, "Submit…"),
+  ];
+}
+
+function recap() {
+  const given = (part) => [lab.desk.diagnosis[part]].flat().join(", ");
+  return h("dl", Object.entries(PARTS).map(([part, title]) => [h("dt", title), h("dd", given(part) || "not given")]));
+}
+
+/** These come from the journal's form alone, and say nothing of whether the answer is right. */
+function warnings({ journal, diagnosis: { evidence } }) {
+  const cited = journal.filter((entry) => evidence.includes(entry.id));
+  return [
+    cited.length && cited.every((entry) => entry.broad) &&
+      "You have cited only overviews, which are not evidence by themselves. Use Cite on the panel that shows the cause.",
+    journal.at(-1)?.change &&
+      "Nothing is recorded after your last change. A graph that updates by itself is not recorded until you refresh it.",
+  ].filter(Boolean);
+}
+
+function confirmation() {
+  const status = h("div", { role: "status" });
+  const back = h("button", { autofocus: true, onclick: () => dialog.close() }, "Go back");
+  const go = h("button.primary", { onclick: submit }, "Submit");
+  const dialog = h(
+    "dialog",
+    { "aria-label": "Submit", onclose: () => dialog.remove() },
+    h("h2", "End the drill and get your grade?"),
+    recap(),
+    warnings(lab.desk).map((text) => h("p.warning", text)),
+    status,
+    h(".actions", back, go),
+  );
+  async function submit() {
+    go.disabled = back.disabled = true;
+    put(status, h("p.aside", "Letting pods settle, then looking 30 minutes ahead…"));
+    try {
+      await call("submit");
+      await poll();
+      dialog.close();
+    } catch (error) {
+      go.disabled = back.disabled = false;
+      put(status, failure(error));
+    }
+  }
+  document.body.append(dialog);
+  dialog.showModal();
+}

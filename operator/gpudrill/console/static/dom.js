@@ -1,0 +1,82 @@
+// Builds elements. Every string becomes a text node or an attribute, and nothing is ever parsed as HTML.
+
+/** `h("button.quiet", {onclick, "aria-pressed": true}, "Cite")`. The attributes may be left out. */
+export function h(name, ...rest) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  if (tag === "button") element.type = "button";
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (key === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+    else if (value != null && (value !== false || key.startsWith("aria-"))) element.setAttribute(key, value);
+  }
+  return put(element, ...rest);
+}
+
+/** Replaces an element's children. If that drops the focus, it goes to the new element with the same id. */
+export function put(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement.id;
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  return element;
+}
+
+export const field = (label, control) => h("label.field", h("span", label), control);
+
+/** `options` are pairs of a value and its text. */
+export function select(id, options, chosen, onchange) {
+  const items = options.map(([value, text]) => h("option", { value, selected: `${value}` === `${chosen}` }, text));
+  return h("select", { id, onchange: (event) => onchange(event.target.value) }, items);
+}
+
+/** A text box that suggests names. */
+export function suggesting(id, names, value, placeholder, onchange) {
+  const attributes = { id, value, placeholder, list: `${id}-names`, autocomplete: "off", spellcheck: "false" };
+  return [
+    h("input", { ...attributes, onchange: (event) => onchange(event.target.value.trim()) }),
+    h("datalist", { id: `${id}-names` }, names.map((name) => h("option", { value: name }))),
+  ];
+}
+
+export function segments(label, options, chosen, onchange) {
+  const button = ([value, text]) => {
+    const id = `${label}-${value}`.replaceAll(" ", "-");
+    return h("button", { id, "aria-pressed": `${value}` === `${chosen}`, onclick: () => onchange(value) }, text);
+  };
+  return h(".segments", { role: "group", "aria-label": label }, options.map(button));
+}
+
+/** Columns from `numbersFrom` on are set to the right. */
+export function table(label, columns, rows, numbersFrom = Infinity) {
+  const cell = (tag) => (content, index) => h(index >= numbersFrom ? `${tag}.number` : tag, content ?? "");
+  const body = h("tbody", rows.map((row) => h("tr", row.map(cell("td")))));
+  const content = h("table", h("thead", h("tr", columns.map(cell("th")))), body);
+  return h(".scroll", { tabindex: 0, role: "region", "aria-label": label }, content);
+}
+
+export const tag = (text, kind = "plain", title = null) => h(`span.tag.${kind}`, { title }, text);
+export const nothing = (text) => h("p.nothing", text);
+export const failure = (error) => h("p.failure", { role: "alert" }, error.message);
+
+export function card(title, actions, ...body) {
+  return h("section.card", { "aria-label": title }, h("header", h("h3", title), h(".actions", actions)), body);
+}
+
+let toastTimer;
+export function toast(text) {
+  const element = put(document.getElementById("toast"), h("p", text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => put(element), 6000);
+}
+
+/** Shows in `element` what `make` gives, or why it could not. An answer that has been overtaken is dropped. */
+export async function load(element, make) {
+  const turn = (element.turn = Symbol());
+  element.ariaBusy = "true";
+  const content = await make().catch(failure);
+  if (element.turn !== turn) return;
+  element.ariaBusy = "false";
+  put(element, content);
+}

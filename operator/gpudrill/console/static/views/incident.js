@@ -1,0 +1,126 @@
+// The page and its symptom, the alerts, and what people can tell you.
+
+import { citeButton, heading, rangeControl, recording } from "../controls.js";
+import { card, h, load, nothing, put, select, table, tag, toast } from "../dom.js";
+import { call, follow, lab, look, poll } from "../lab.js";
+import { panel } from "../panel.js";
+import { link, scope } from "../route.js";
+import { ago, some } from "../units.js";
+import { commands } from "./runbook.js";
+
+const MOST_HINTS = 3;
+const MOST_ALERTS = 100;
+const kept = {}; // what has been asked already, so that coming back does not ask again
+
+export function incident(_, signal) {
+  const { page, guided } = lab.setup.lab;
+  const refresh = (byHand) => Promise.all(panels.map((made) => made.refresh(byHand)));
+  const [status, noted] = recording(refresh, { graphs: true });
+  const asked = { view: "Incident", ...lab.inventory.paged, minutes: scope.minutes };
+  const panels = Object.entries(lab.setup.signals).map(([name, about]) => panel(name, about, asked, noted, signal));
+  const open = lab.desk.state === "paged";
+  const content = [
+    heading(page ? "Incident" : "Overview", page && [rangeControl(), status]),
+    !page && h("p.aside", size()),
+    h(".stack", [
+      open && guided && guide(signal),
+      page && h(".signals", panels.map(({ element }) => element)),
+      alerts(signal),
+      h(".pair", changes(signal), open && teams(signal)),
+      open && !("seconds_left" in lab.desk) && hints(signal),
+    ]),
+  ];
+  return { content, refresh };
+}
+
+function size() {
+  const { nodes, workloads } = lab.inventory;
+  const gpus = nodes.reduce((sum, node) => sum + node.gpus, 0);
+  return `${some(nodes.length, "node")}, ${some(gpus, "GPU")} and ${some(workloads.length, "workload")}.`;
+}
+
+function alerts(signal) {
+  const body = h("div");
+  const row = ({ alert, summary }) => [
+    h("strong", alert),
+    summary,
+    (alert in lab.setup.pages || alert === lab.setup.lab.page?.alert) ? h("a", { href: link("runbook", { page: alert }) }, "Runbook") : "",
+  ];
+  follow((desk) => desk.alerts, (firing) => {
+    const more = firing.length > MOST_ALERTS && h("p.note", `And ${firing.length - MOST_ALERTS} more.`);
+    const rows = firing.slice(0, MOST_ALERTS).map(row);
+    put(body, rows.length ? table("Alerts", ["Alert", "Summary", "Read"], rows) : nothing("No alert is firing."), more);
+  }, signal);
+  return card("Firing now", [], body);
+}
+
+function changes(signal) {
+  const body = h("div", nothing("Maintenance and rollouts. Most are innocent."));
+  const actions = h("span");
+  function show() {
+    put(actions, citeButton(kept.changes.entry, signal));
+    const item = ({ at, team, text }) => h("li", h("span.aside", ago(lab.desk.now - at)), h("p", tag(team), " ", text));
+    return h("ul.changes", kept.changes.changes.toReversed().map(item));
+  }
+  async function ask() {
+    kept.changes = await look("changes");
+    return show();
+  }
+  if (kept.changes) put(body, show());
+  else put(actions, h("button", { onclick: () => load(body, ask) }, "Show changes"));
+  return card("Recent changes", actions, body);
+}
+
+function teams(signal) {
+  const body = h("div", nothing("Standing answers and consents."));
+  const picker = h("span.actions");
+  function show() {
+    const { team, answers, entry } = kept.answer;
+    const said = (answers.length ? answers : ["We have nothing to add."]).map((text) => h("p", tag(team), " ", text));
+    return h(".prose", said, h("div", citeButton(entry, signal)));
+  }
+  load(picker, async () => {
+    const names = Object.keys((await call("choices")).teams).filter((team) => team !== "nobody");
+    const owner = kept.answer?.team ?? lab.inventory.paged.workload.split("/")[0];
+    const choice = select("team", names.map((team) => [team, team]), owner, () => {});
+    choice.ariaLabel = "Team";
+    async function ask() {
+      kept.answer = await look("ask", { team: choice.value });
+      return show();
+    }
+    return [choice, h("button", { onclick: () => load(body, ask) }, "Ask")];
+  });
+  if (kept.answer) put(body, show());
+  return card("Ask a team", picker, body);
+}
+
+function hints(signal) {
+  const body = h("div");
+  async function take() {
+    button.disabled = true;
+    await call("hint").catch((error) => toast(error.message));
+    await poll();
+    button.disabled = lab.desk.hints.length >= MOST_HINTS;
+  }
+  const button = h("button", { onclick: (event) => event.detail <= 1 && take() }, "Take a hint (−5 points)");
+  follow((desk) => desk.hints, (taken) => {
+    button.disabled = taken.length >= MOST_HINTS;
+    const list = h("ol.prose", taken.map((text) => h("li", text)));
+    put(body, taken.length ? list : nothing(`There are ${MOST_HINTS}, and the last gives the cause.`));
+  }, signal);
+  return card("Hints", button, body);
+}
+
+function guide(signal) {
+  const body = h(".prose");
+  follow((desk) => [desk.journal.length, desk.diagnosis], () => load(body, async () => {
+    const next = await call("guide");
+    return [
+      next.confirmed.map((text) => h("p.aside", `✓ ${text}`)),
+      h("p", h("strong", next.step)),
+      commands(next.commands.join("\n")),
+      next.reading && h("p", next.reading),
+    ];
+  }), signal);
+  return card("Next step", [], body);
+}
