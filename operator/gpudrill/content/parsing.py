@@ -36,6 +36,8 @@ def load_yaml(path: Path, text: str | None = None, first_line: int = 1) -> list[
         mark = error.context_mark if left_open else error.problem_mark
         line = min(mark.line, text.rstrip().count("\n")) + first_line if mark else None
         hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, error.problem or "")), "")
+        if mark and "".join(text.split("\n")[mark.line : mark.line + 1]).startswith("```"):
+            hint = " Remove the ``` lines that it was copied with."
         raise ContentError(path, line, f"this is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise ContentError(path, None, f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -44,6 +46,8 @@ def load_yaml(path: Path, text: str | None = None, first_line: int = 1) -> list[
 
 def load_one(path: Path, text: str | None = None, first_line: int = 1) -> Document:
     documents = load_yaml(path, text, first_line)
+    if not documents and text is None:
+        raise ContentError(path, 1, "this file is empty.")
     if len(documents) != 1:
         raise ContentError(path, first_line, f"expected one YAML document, and found {len(documents)}.")
     return documents[0]
