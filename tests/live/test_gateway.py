@@ -44,7 +44,7 @@ def effects(cli):
 
 def test_every_port_asks_for_a_credential(cli):
     ports = labs.listening(labs.processes_of(cli.home))
-    assert len(ports) == 6  # the API server, Prometheus, the kubelet, the exporters and the gateway's two
+    assert len(ports) == 7  # the API server, Prometheus, the kubelet, the exporters, the console and the gateway's two
     careless = ssl.create_default_context()
     careless.check_hostname, careless.verify_mode = False, ssl.CERT_NONE
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=careless))

@@ -2,11 +2,12 @@
 
 import click
 
-from gpudrill.cli import answering, assessing, authoring, examining, investigating, running
+from gpudrill.cli import answering, assessing, authoring, console, examining, investigating, running
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run a lab": [running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor],
     "Investigate": [
+        console.console,
         *(investigating.runbook, investigating.kubectl, investigating.ssh, investigating.query, investigating.changes),
         *(investigating.ask, investigating.journal, investigating.hint, investigating.next_step),
     ],

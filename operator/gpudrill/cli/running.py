@@ -84,7 +84,7 @@ def start(as_json: bool, **options: Any) -> None:
     """
     lab = _launch(options)
     if as_json:
-        output.print_json(lab.description)
+        output.print_json(_described(lab))
         return
     _show_page(lab.description["page"])
     for other in lab.status()["alerts"] if lab.description["difficulty"] == "hard" else ():
@@ -108,7 +108,7 @@ def up(as_json: bool, **options: Any) -> None:
     """Start a healthy lab to explore."""
     lab = _launch(options | {"healthy": True})
     if as_json:
-        output.print_json(lab.description)
+        output.print_json(_described(lab))
         return
     output.say(
         f"The lab is up, with {lab.description['nodes']} nodes and no fault. Try kubectl, ssh NODE and gpudrill query."
@@ -159,11 +159,18 @@ def _progress() -> Iterator[tuple[Callable[[str], None], Callable[[str, int, int
         yield (lambda text: show("", text)), (lambda name, done, total: show(name, f"Downloading {name}", done, total))
 
 
+def _described(lab: "Lab") -> dict[str, Any]:
+    from gpudrill.console import door
+
+    return door.describe(lab)
+
+
 def _show_page(page: dict[str, str]) -> None:
     output.say(f"{page['alert']}: {page['summary']}", click.style("PAGE", fg="red", bold=True) + "  ")
 
 
 def _enter(lab: "Lab") -> None:
+    click.echo(f"  Console  {_described(lab)['console']}")
     click.echo()
     output.say(
         _WHAT_IS_REAL[lab.description["backend"]] + " "
@@ -190,7 +197,7 @@ def shell(as_json: bool) -> None:
 
     lab = Lab()
     if as_json:
-        output.print_json(lab.description)
+        output.print_json(_described(lab))
     else:
         open_shell(lab)
 
@@ -216,9 +223,10 @@ def status(as_json: bool) -> None:
     from gpudrill.lab.home import Home
 
     home = Home()
-    found: dict[str, Any] = (
-        Lab().status() if home.address.exists() else {"state": "starting" if home.running_pid() else "down"}
-    )
+    found: dict[str, Any] = {"state": "starting" if home.running_pid() else "down"}
+    if home.address.exists():
+        lab = Lab()
+        found = lab.status() | _described(lab)
     if as_json:
         output.print_json(found | {"running": "kubeconfig" in found})
     elif "kubeconfig" not in found:
@@ -238,9 +246,8 @@ def status(as_json: bool) -> None:
             output.say(f"{alert['alert']}: {alert['summary']}", "Firing      ")
         if not found["alerts"]:
             click.echo("Firing      nothing")
-        click.echo(
-            "\n".join(f"{name.capitalize():<12}{found[name]}" for name in ("kubeconfig", "prometheus", "workspace"))
-        )
+        for name in ("console", "kubeconfig", "prometheus", "workspace"):
+            click.echo(f"{name.capitalize():<12}{found[name]}")
 
 
 @click.command()
