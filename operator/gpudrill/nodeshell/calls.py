@@ -7,9 +7,9 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from gpudrill.nodeshell import limits
+from gpudrill.nodeshell import limits, real_nodes
 from gpudrill.nodeshell.channel import Closed
-from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotModelled, Tool
+from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotAllowed, NotModelled, Tool
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, resolve
 from gpudrill.schema.actions import ActionResult, NodeAction
 from gpudrill.schema.snapshot import NodeSnapshot
@@ -50,8 +50,12 @@ class ShellCall(Call):
             except NotModelled as error:
                 what = str(error) if str(error).startswith(self.name) else f"{self.name}: {error}".removesuffix(": ")
                 topic = f" {self.name}" if tool.summary else ""
-                await self.error(f"gpudrill: {what} is not modelled; `help{topic}` lists what is")
+                verdict = real_nodes.NOT_AVAILABLE if self.node.measured else "is not modelled"
+                await self.error(f"gpudrill: {what} {verdict}; `help{topic}` lists what is")
                 return 2
+            except NotAllowed as error:
+                await self.error(f"gpudrill: {self.name}: not allowed on this real node: {error}".removesuffix(": "))
+                return 1
             except BadUsage as error:
                 await self.error(f"{self.name}: {error}")
                 return 1
@@ -133,7 +137,10 @@ class ShellCall(Call):
 
     async def act(self, action: NodeAction) -> ActionResult:
         self.acted = True
-        return await self.run.act(self.shell.visit, action)
+        result = await self.run.act(self.shell.visit, action)
+        if result.refusal == "not_allowed":
+            raise NotAllowed(result.reason)
+        return result
 
     async def sleep(self, seconds: float) -> None:
         self.waited += seconds

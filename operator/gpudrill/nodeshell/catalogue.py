@@ -2,7 +2,7 @@
 
 import re
 
-from gpudrill.nodeshell import commands, driver_access, gpu, linux
+from gpudrill.nodeshell import commands, driver_access, gpu, linux, real_nodes
 from gpudrill.nodeshell.tool import Call, NotModelled, Tool
 from gpudrill.nodeshell.tree import Entry, Tree
 from gpudrill.schema.snapshot import NodeSnapshot
@@ -20,6 +20,7 @@ KEPT = (
     "sync", "tac", "tar", "tee", "test", "touch", "tr", "true", "uniq", "wc", "whoami", "xargs", "xxd",
     "yes",
 )  # fmt: skip
+_OF_THE_MACHINE = ("arch",)  # true of a simulated node, and perhaps not of a real one
 # On a real node, but bashkit's would describe bashkit, or the lab has nothing behind them.
 REFUSED = (
     "apt", "apt-get", "chgrp", "chown", "crictl", "ctr", "dkms", "dpkg", "dpkg-query", "ethtool", "file", "findmnt",
@@ -50,6 +51,8 @@ _MISSING_FILE = re.compile(
 
 def modelled(node: NodeSnapshot, container_id: str | None) -> list[Tool]:
     every = (*map(driver_access.guarded, gpu.TOOLS), *linux.TOOLS, *commands.TOOLS)
+    if node.measured:
+        return real_nodes.offered(every)
     if container_id is None:
         return [tool for tool in every if tool.on_node]
     container = node.container(container_id)
@@ -61,11 +64,18 @@ def tools(node: NodeSnapshot, container_id: str | None) -> dict[str, Tool]:
     """Every command that the parent answers for."""
     found = {name: Tool(name, "", _refuse) for name in REFUSED}
     found |= {name: _absent(name) for name in ABSENT}
+    if node.measured:
+        simulated = (tool.name for tool in (*gpu.TOOLS, *linux.TOOLS, *commands.TOOLS))
+        found |= {name: Tool(name, "", _refuse) for name in (*simulated, *_OF_THE_MACHINE)}
     return found | {tool.name: tool for tool in modelled(node, container_id)}
 
 
+def _kept(node: NodeSnapshot) -> list[str]:
+    return [name for name in KEPT if not (node.measured and name in _OF_THE_MACHINE)]
+
+
 def command_names(node: NodeSnapshot, container_id: str | None) -> list[str]:
-    return sorted({*KEPT, *SCRIPTS, *_KEYWORDS, *(tool.name for tool in modelled(node, container_id))})
+    return sorted({*_kept(node), *SCRIPTS, *_KEYWORDS, *(tool.name for tool in modelled(node, container_id))})
 
 
 def program_files(node: NodeSnapshot, container_id: str | None) -> Tree:
@@ -73,10 +83,10 @@ def program_files(node: NodeSnapshot, container_id: str | None) -> Tree:
 
     bashkit runs its own version of a command whose file has its marker, even if we have replaced that command.
     """
-    scripts = {f"/usr/bin/{name}": f'# bashkit builtin: {name}\nexec {name} "$@"' for name in KEPT}
+    scripts = {f"/usr/bin/{name}": f'# bashkit builtin: {name}\nexec {name} "$@"' for name in _kept(node)}
     scripts |= {f"{tool.path}/{tool.name}": f'{tool.name} "$@"' for tool in modelled(node, container_id) if tool.path}
     scripts |= {f"/usr/bin/{name}": script for name, script in SCRIPTS.items()}
-    built = node.boots[0] - 90 * 86400
+    built = node.boots[0] - (0 if node.measured else 90 * 86400)
     return {path: Entry("file", f"#!/bin/sh\n{script}\n".encode(), 0o755, built) for path, script in scripts.items()}
 
 

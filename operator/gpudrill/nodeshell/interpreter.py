@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gpudrill.nodeshell import catalogue, limits, mirror, reading
+from gpudrill.nodeshell import catalogue, limits, mirror, reading, real_nodes
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.channel import Closed
 from gpudrill.nodeshell.children import Child, TooManyShells
@@ -238,7 +238,8 @@ class _Execution:
         if self._printed > limits.OUTPUT_BYTES:
             self.flooded.set()
             return
-        await self._sink(stream, catalogue.explain_missing(data))
+        explain = real_nodes.explain_missing if self._shell.visit.node.measured else catalogue.explain_missing
+        await self._sink(stream, explain(data))
 
     async def command(
         self, call: int, argv: list[str], env: dict[str, str], cwd: str, changes: list[list[Any]]

@@ -33,6 +33,10 @@ class NotModelled(Exception):
     """A real flag or subcommand that the lab does not imitate. The shell says so and the command fails."""
 
 
+class NotAllowed(Exception):
+    """The drill refuses an action on a real node. The shell says so and the command fails."""
+
+
 class BadUsage(Exception):
     """What the real tool would reject too. The shell prints `NAME: MESSAGE` and the command ends with status 1."""
 

@@ -18,6 +18,14 @@ _OPTIONS = (("grpc.default_authority", "localhost"), ("grpc.max_receive_message_
 Holder = tuple[str, str, str]  # namespace, pod and container
 
 
+def may_exist(socket: Path) -> bool:
+    """The kubelet's folder is closed to other users, and they should hear that and not that there is none."""
+    try:
+        return socket.is_socket()
+    except PermissionError:
+        return True
+
+
 def holders(socket: Path | str = SOCKET) -> dict[str, list[Holder]]:
     """By a GPU's or a MIG device's UUID. Time slicing gives one several holders."""
     try:
@@ -29,7 +37,9 @@ def holders(socket: Path | str = SOCKET) -> dict[str, list[Holder]]:
             reply = channel.unary_unary("/v1.PodResourcesLister/List")(b"", timeout=TIMEOUT_SECONDS)
     except grpc.RpcError as error:
         problem = error.code().name.lower().replace("_", " ")
-        raise LabError(f"The kubelet does not answer at {socket} ({problem}). Only root may ask it.") from None
+        raise LabError(
+            f"The kubelet does not answer at {socket} ({problem}). It must be running, and only root may ask it."
+        ) from None
     found: dict[str, list[Holder]] = {}
     for device, holder in dict.fromkeys(_allocations(reply)):
         found.setdefault(device, []).append(holder)

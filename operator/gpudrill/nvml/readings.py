@@ -131,6 +131,8 @@ def _details(ask: Questions) -> dict[str, Detail]:
         **{f"bar1.{part}": size for part, size in bar1(ask).items()},
         **{f"utilization.{name}": (ask.get(f"{word}Utilization") or [None])[0] for name, word in _ENGINES.items()},
     }
+    protected = ask.get("ConfComputeProtectedMemoryUsage")
+    found |= {f"protected_memory.{part}": mib(getattr(protected, part, None)) for part in ("total", "used", "free")}
     for name, getter in (("ecc", "EccMode"), ("mig", "MigMode")):
         current, pending = ask.get(getter) or (None, None)
         found |= {f"{name}.mode.current": _SWITCH.get(current), f"{name}.mode.pending": _SWITCH.get(pending)}

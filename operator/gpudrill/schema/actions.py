@@ -47,3 +47,4 @@ class ActionResult:
 
     refusal: Refusal | None = None
     effects: tuple[Effect, ...] = ()
+    reason: str = ""  # for the learner, with `not_allowed`

@@ -7,7 +7,7 @@ that has fallen off the bus; readers leave it out and never show it as zero. Tim
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import cast
+from typing import TypeVar, cast
 
 from gpudrill.schema.devices import InstanceSnapshot
 from gpudrill.schema.links import LinksSnapshot, PortSnapshot
@@ -17,6 +17,13 @@ from gpudrill.schema.software import Software
 INLET_LIMITS = (35, 42)  # the BMC's upper non-critical and upper critical thresholds, C
 
 Detail = int | float | str | None
+T = TypeVar("T")
+
+
+def simulated(value: T | None) -> T:
+    """A figure that the simulation always has, for code that never sees a real node."""
+    assert value is not None
+    return value
 
 
 class ClockEvent(enum.IntFlag):
@@ -142,9 +149,9 @@ class GpuReadings:
     def has_event(self, bits: int) -> bool:
         return bool((self.clock_events or 0) & bits)
 
-    def figure(self, name: str, simulated: float | None) -> float | None:
+    def figure(self, name: str, otherwise: float | None) -> float | None:
         """A number among the details. A simulated GPU has none, and gives the second argument."""
-        found = self.details.get(name, simulated)
+        found = self.details.get(name, otherwise)
         return None if isinstance(found, str) else found
 
 

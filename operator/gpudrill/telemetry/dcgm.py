@@ -105,8 +105,8 @@ def _nvlink_rate(now: GpuReadings) -> int | None:
 
 
 def _engine_active(now: GpuReadings) -> float | None:
-    simulated = None if now.sm_active is None or now.utilization is None else now.utilization / 100
-    return _rounded(now.figure("engine.active", simulated))
+    derived = None if now.sm_active is None or now.utilization is None else now.utilization / 100
+    return _rounded(now.figure("engine.active", derived))
 
 
 def exporter_of(node: NodeSnapshot) -> ContainerSnapshot | None:

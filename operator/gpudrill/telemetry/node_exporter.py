@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpudrill.schema.snapshot import NodeSnapshot
+from gpudrill.schema.snapshot import NodeSnapshot, simulated
 from gpudrill.telemetry import link_series
 from gpudrill.telemetry.exposition import Group
 
@@ -47,7 +47,10 @@ def collect(node: NodeSnapshot) -> Iterator[Group]:
     )
     yield Group(
         (("rack", node.rack),),
-        {"site_gpu_inventory": len(node.gpus), "site_inlet_temperature_celsius": round(node.inlet_temperature)},
+        {
+            "site_gpu_inventory": len(node.gpus),
+            "site_inlet_temperature_celsius": round(simulated(node.inlet_temperature)),
+        },
     )
     for cpu in range(CPU_SERIES):
         for mode, seconds in node.cpu_seconds.items():

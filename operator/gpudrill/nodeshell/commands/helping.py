@@ -2,6 +2,7 @@
 
 import textwrap
 
+from gpudrill.nodeshell import real_nodes
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.commands.base import command
 from gpudrill.nodeshell.linux.options import parse
@@ -16,9 +17,13 @@ async def show_help(call: ShellCall) -> int:
     others = [name for name in programs if name not in tools and name != "["]
     unknown = [name for name in call.args if name not in tools and name not in others]
     if unknown:
-        await call.error(*(f"help: {name} is not modelled here; `help` lists what is" for name in unknown))
+        verdict = real_nodes.NOT_AVAILABLE if call.node.measured else "is not modelled here"
+        await call.error(*(f"help: {name} {verdict}; `help` lists what is" for name in unknown))
         return 1
-    if not call.args:
+    if not call.args and call.node.measured:
+        text = f"This node is real. The lab's shell has these commands, and of its files only {real_nodes.FILES}."
+        await call.print(*textwrap.wrap(text, _WIDTH), "")
+    elif not call.args:
         place = "container" if call.container_id else "node"
         await call.print(f"This {place} is simulated. It models these commands and flags, and refuses others.", "")
     for name in call.args or tools:

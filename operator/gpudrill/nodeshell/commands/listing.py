@@ -93,9 +93,9 @@ async def ls(call: ShellCall) -> int:
         path = absolute(resolve(listing.tree, parent), last)
         if name.endswith("/") or not ("l" in options or "d" in options):
             path = target if (target := resolve(listing.tree, path)) in listing.tree else path
-        await fabric.wait_for_file_server(
-            call, [mounts.holding(mounts.filesystems(call.node, call.container_id), path).kind]
-        )
+        if not call.node.measured:
+            holder = mounts.holding(mounts.filesystems(call.node, call.container_id), path)
+            await fabric.wait_for_file_server(call, [holder.kind])
         if path not in listing.tree:
             await call.error(f"ls: cannot access '{name}': No such file or directory")
             status = 2

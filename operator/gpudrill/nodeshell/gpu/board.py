@@ -4,7 +4,7 @@ import hashlib
 
 from gpudrill.nodeshell.tool import Shown
 from gpudrill.schema.facts import Fact, Value, gpu_subject
-from gpudrill.schema.snapshot import GpuSnapshot, HostProcess, NodeSnapshot
+from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, HostProcess, NodeSnapshot
 
 VBIOS = "96.00.A5.00.01"
 SUBSYSTEM_ID = "16C1"
@@ -14,6 +14,12 @@ SOCKETS = 2
 ADAPTER_TYPE = "MT4129"
 ADAPTER_BOARD = "MT_0000000838"
 ADAPTER_FIRMWARE = "28.41.1000"
+THROTTLES = {
+    "throttle.thermal": ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL,
+    "throttle.power": ClockEvent.SW_POWER_CAP,
+    "throttle.brake": ClockEvent.HW_POWER_BRAKE,
+    "throttle.locked": ClockEvent.APPLICATION_CLOCKS,
+}
 
 
 def bus_of(address: str) -> int:
@@ -49,3 +55,19 @@ def shows(node: NodeSnapshot, gpu: int, field: str, value: Value, text: str, at:
     """A fact about a GPU, by the node's own index."""
     kept = value if isinstance(value, bool | str) else float(value)
     return Shown(Fact(gpu_subject(node.name, gpu), field, kept, at), text)
+
+
+def reads(node: NodeSnapshot, gpu: int, field: str, value: Value, text: str) -> tuple[Shown, ...]:
+    """As `shows`. A clock or a power limit also shows its share of the model's own, which means the same on any GPU."""
+    model, shown = node.gpus[gpu].model, shows(node, gpu, field, value, text)
+    wholes = {
+        "clock.sm": ("clock.share", model.max_sm_clock),
+        "power.limit": ("power.share", model.default_power_limit),
+    }
+    share, whole = wholes.get(field, ("", None))
+    return (shown, shows(node, gpu, share, round(float(value) / whole, 3), text)) if whole else (shown,)
+
+
+def shows_events(node: NodeSnapshot, gpu: int, events: int, text: str) -> tuple[Shown, ...]:
+    """What the whole mask of clock event reasons shows."""
+    return tuple(shows(node, gpu, name, bool(events & bits), text) for name, bits in THROTTLES.items())

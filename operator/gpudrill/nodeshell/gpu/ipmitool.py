@@ -9,7 +9,7 @@ from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.actions import NodeAction
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.snapshot import INLET_LIMITS, NodeSnapshot
+from gpudrill.schema.snapshot import INLET_LIMITS, NodeSnapshot, simulated
 
 SUPPLIES = 6
 FANS = 8
@@ -80,8 +80,8 @@ def _shows_supply(node: NodeSnapshot, text: str, at: float | None = None) -> tup
 
 
 def _sensors(node: NodeSnapshot) -> Iterator[Sensor]:
-    inlet = round(node.inlet_temperature)
-    exhaust = round(node.inlet_temperature + node.chassis_power / AIR_WATTS_PER_KELVIN)
+    air, watts = simulated(node.inlet_temperature), simulated(node.chassis_power)
+    inlet, exhaust = round(air), round(air + watts / AIR_WATTS_PER_KELVIN)
     shown = _shows_inlet(node, inlet, str(inlet))
     yield Sensor("Inlet Temp", 0x04, "Temperature", "7.1", inlet, "degrees C", INLET_LIMITS, shown=shown)
     yield Sensor("Exhaust Temp", 0x05, "Temperature", "7.1", exhaust, "degrees C", (75, 80))
@@ -90,7 +90,7 @@ def _sensors(node: NodeSnapshot) -> Iterator[Sensor]:
         facts = () if heat is None else (board.shows(node, gpu.index, "temperature", heat, str(heat)),)
         name, entity = f"GPU{gpu.index} Temp", f"11.{gpu.index + 1}"
         yield Sensor(name, 0x20 + gpu.index, "Temperature", entity, heat, "degrees C", shown=facts)
-    hottest = max((gpu.readings.temperature for gpu in node.gpus if gpu.readings), default=0)
+    hottest = max((simulated(gpu.readings.temperature) for gpu in node.gpus if gpu.readings), default=0)
     rpm = FAN_RPM[0] + (FAN_RPM[1] - FAN_RPM[0]) * min(max(hottest - 35, 0) / 52, 1)
     for fan in range(1, FANS + 1):
         yield Sensor(f"Fan{fan}", 0x2F + fan, "Fan", f"29.{fan}", (int(rpm / 120) - fan % 3) * 120, "RPM")
@@ -99,7 +99,7 @@ def _sensors(node: NodeSnapshot) -> Iterator[Sensor]:
         # One sound supply says nothing of the others.
         shown = _shows_supply(node, states[-1]) if supply <= node.failed_supplies or not node.failed_supplies else ()
         yield Sensor(f"PS{supply} Status", 0x61 + supply, "Power Supply", f"10.{supply}", states=states, shown=shown)
-    yield Sensor("Pwr Consumption", 0x77, "Current", "7.1", round(node.chassis_power), "Watts")
+    yield Sensor("Pwr Consumption", 0x77, "Current", "7.1", round(watts), "Watts")
 
 
 def _events(node: NodeSnapshot, *, named: bool) -> list[Line]:
@@ -123,7 +123,9 @@ def _events(node: NodeSnapshot, *, named: bool) -> list[Line]:
 def _power_reading(node: NodeSnapshot) -> list[str]:
     """Over a sampling period of one second, the extremes are the reading itself."""
     labels = ("Instantaneous power reading", "Minimum during sampling period", "Maximum during sampling period")
-    rows = dict.fromkeys((*labels, "Average power reading over sample period"), f"{round(node.chassis_power):>5} Watts")
+    rows = dict.fromkeys(
+        (*labels, "Average power reading over sample period"), f"{round(simulated(node.chassis_power)):>5} Watts"
+    )
     rows["IPMI timestamp"] = " " + time.asctime(time.gmtime(node.at))
     rows |= {"Sampling period": " 00000001 Seconds.", "Power reading state is": " activated"}
     return ["", *(f"    {label + ':':<41}{value}" for label, value in rows.items()), "", ""]

@@ -11,7 +11,7 @@ from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, Shown
 from gpudrill.schema.bandwidth import NODE_BYTES, RAILS
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import H100, GpuSnapshot, NodeSnapshot, simulated
 
 COMMAND = "all_reduce_perf"
 SECONDS = 5
@@ -113,7 +113,7 @@ def _cuda_error(node: NodeSnapshot, gpus: Sequence[GpuSnapshot], plan: Plan) -> 
     if len(gpus) > 1 and any(gpu.index in node.links.nvlinks_down for gpu in gpus):
         return "uncorrectable NVLink error detected during the execution"
     wanted = CONTEXT_MIB + 3 * plan.largest / 2**20  # to send, to receive and to check
-    if any(gpu.readings and gpu.readings.memory_used_mib + wanted > gpu.model.memory_mib for gpu in gpus):
+    if any(gpu.readings and simulated(gpu.readings.memory_used_mib) + wanted > H100.memory_mib for gpu in gpus):
         return "out of memory"
     return None
 
@@ -130,7 +130,7 @@ def _speed(node: NodeSnapshot, gpus: Sequence[GpuSnapshot]) -> float:
     """The slowest rank sets the pace, and a rank has only its share of a GPU that others use."""
     readings = {gpu.index: node.gpus[gpu.index].readings for gpu in gpus}
     return min(
-        min(now.sm_clock / LINK_BOUND_CLOCK, 1) / max(len(board.users(node, index)), 1)
+        min(simulated(now.sm_clock) / LINK_BOUND_CLOCK, 1) / max(len(board.users(node, index)), 1)
         for index, now in readings.items()
         if now
     )

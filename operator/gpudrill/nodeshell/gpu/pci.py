@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.tool import Shown
-from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import H100, GpuSnapshot, NodeSnapshot
 
 NVSWITCH_BUSES = (0x05, 0x06, 0x07, 0x08)
 VENDORS = {"10de": "NVIDIA Corporation", "15b3": "Mellanox Technologies", "1000": "Broadcom / LSI"}
@@ -41,7 +41,7 @@ def devices(node: NodeSnapshot) -> list[PciDevice]:
         for bus in NVSWITCH_BUSES
     ]
     for gpu in node.gpus:
-        width, full = gpu.readings.pcie_width if gpu.readings else None, gpu.model.pcie_width
+        width, full = gpu.readings.pcie_width if gpu.readings else None, H100.pcie_width
         product, above = gpu.model.pci_device_id.lower(), f"0000:{board.bus_of(gpu.pci_address) - 1:02x}:00.0"
         found.append(PciDevice(above, "0604", "1000", "c030", "b0", "pcieport", width or 0, full, gpu=gpu))
         found.append(PciDevice(gpu.pci_address, "0302", "10de", product, "a1", "nvidia", width, full, gpu=gpu))

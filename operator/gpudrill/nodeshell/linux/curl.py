@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.linux import environment
 from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
-from gpudrill.schema.facts import Fact, gpu_subject
-from gpudrill.schema.snapshot import ClockEvent, ContainerSnapshot, NodeSnapshot
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.snapshot import ContainerSnapshot, NodeSnapshot
 from gpudrill.telemetry import dcgm, exposition, node_exporter
 from gpudrill.telemetry.gpu_exporter import HOST_LABEL, GpuExporter
 
@@ -26,11 +27,6 @@ _DCGM_FIELDS = {
     "XID_ERRORS": "xid",
     "PCIE_LINK_WIDTH": "pcie.width",
     "ECC_DBE_VOL_TOTAL": "ecc.uncorrectable",
-}
-_CLOCK_EVENTS = {
-    "throttle.thermal": ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL,
-    "throttle.power": ClockEvent.SW_POWER_CAP,
-    "throttle.brake": ClockEvent.HW_POWER_BRAKE,
 }
 
 
@@ -76,15 +72,13 @@ def _node_page(node: NodeSnapshot, port: int) -> list[Line] | None:
 
 def _gpu_facts(node: NodeSnapshot, line: str) -> Iterator[Shown]:
     if found := _DCGM_LINE.fullmatch(line):
-        metric, subject, text = found[1], gpu_subject(node.name, found[2]), found[3]
+        metric, gpu, text = found[1], int(found[2]), found[3]
         label = HOST_LABEL if f",{HOST_LABEL}=" in line else HOST_LABEL.lower()
         yield Shown(Fact(node.name, "label.renamed", label != HOST_LABEL), label)
         if metric in _DCGM_FIELDS:
-            yield Shown(Fact(subject, _DCGM_FIELDS[metric], float(text)), text)
+            yield from board.reads(node, gpu, _DCGM_FIELDS[metric], float(text), text)
         elif metric == "CLOCKS_EVENT_REASONS":
-            yield from (
-                Shown(Fact(subject, name, bool(int(text) & bits)), text) for name, bits in _CLOCK_EVENTS.items()
-            )
+            yield from board.shows_events(node, gpu, int(text), text)
 
 
 def _container_page(node: NodeSnapshot, container: ContainerSnapshot, port: int) -> list[Line] | None:

@@ -34,6 +34,8 @@ _OS_RELEASE = (
 
 
 def provided(node: NodeSnapshot, container_id: str | None) -> Tree:
+    if node.measured:
+        return _measured(node)
     container = node.container(container_id) if container_id else None
     tree = _skeleton(node, container) | _process_files(node, container_id)
     texts = _kernel_files(node, container_id)
@@ -52,6 +54,18 @@ def provided(node: NodeSnapshot, container_id: str | None) -> Tree:
         texts |= _cgroup_files("/sys/fs/cgroup", container)
         tree = _sized_files(container.files, "/") | tree | _volumes(node, container)
     return tree | {path: text_file(path, lines, node.at) for path, lines in texts.items()}
+
+
+def _measured(node: NodeSnapshot) -> Tree:
+    at = node.booted_at
+    tree = {"/root": folder(at, 0o700), "/tmp": folder(at, 0o1777)}
+    tree["/proc/version"] = text_file("/proc/version", [node.kernel_banner], at)
+    for process in node.processes:
+        if status := process.status:
+            contents = {"cgroup": status.cgroup, "cmdline": "\0".join(status.argv) + "\0", "comm": process.name + "\n"}
+            for name, text in contents.items():
+                tree[f"/proc/{process.pid}/{name}"] = Entry("file", text.encode(), modified=process.started_at)
+    return tree
 
 
 def _skeleton(node: NodeSnapshot, container: ContainerSnapshot | None) -> Tree:

@@ -37,8 +37,9 @@ def of_process(node: NodeSnapshot, process: HostProcess, row: str) -> tuple[Show
 
 
 def of_gpu_process(node: NodeSnapshot, process: HostProcess) -> tuple[Shown, ...]:
+    """Nothing can be said of a real process that was not identified, or whose container the snapshot lacks."""
     container = node.container(process.container)
-    if container is None or process.gpu is None:
+    if process.gpu is None or not process.name or (process.container and container is None):
         return ()
-    intrudes = process.gpu not in container.spec.gpus
+    intrudes = container is None or process.gpu not in container.spec.gpus
     return (Shown(Fact(gpu_subject(node.name, process.gpu), "intruder", intrudes), str(process.pid)),)

@@ -53,6 +53,8 @@ async def journalctl(call: Call) -> int:
     style = options.get("o") or "short"
     if style not in (*_LAYOUTS, "cat"):
         raise NotModelled(f"-o {style}")
+    if call.node.measured and ("k" not in options or "list-boots" in options or options.get("boot") not in (None, "0")):
+        raise NotModelled("anything but this boot's `journalctl -k`")
     if "list-boots" in options:
         *earlier, present = _list_boots(call.node)
         await call.print(*earlier, Line(present, host_facts.of_boot(call.node, present.strip())))

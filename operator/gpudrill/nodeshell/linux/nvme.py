@@ -3,7 +3,7 @@
 from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.snapshot import DiskSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import DiskSnapshot, NodeSnapshot, simulated
 
 DATA_UNIT_BYTES = 512_000
 SERVICE_SECONDS = 300 * 86400  # of the drive, before the first boot in the journal
@@ -16,7 +16,7 @@ def _units(size: float) -> str:
 
 
 def _readings(node: NodeSnapshot, disk: DiskSnapshot) -> dict[str, object]:
-    age, heat = SERVICE_SECONDS + node.at - node.boots[0], round(node.inlet_temperature) + 13
+    age, heat = SERVICE_SECONDS + node.at - node.boots[0], round(simulated(node.inlet_temperature)) + 13
     read, written = age * 3.4e6, age * 2.1e6
     return {
         "critical_warning": f"{DEGRADED:#x}" if disk.media_errors else 0,

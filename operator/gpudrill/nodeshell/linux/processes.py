@@ -17,16 +17,20 @@ class Seen:
 
     @property
     def is_kernel_thread(self) -> bool:
-        return self.process.command.startswith("[")
+        return self.process.command.startswith("[") and not self.process.status
 
     @property
     def virtual_bytes(self) -> int:
+        if self.process.status:
+            return self.process.status.virtual_bytes
         mapped = (2 << 20) + (_CUDA_MAPPED_BYTES if self.process.gpu is not None else 0)
         return 0 if self.is_kernel_thread else (int(self.process.rss_bytes * 1.6) + mapped) // 4096 * 4096
 
     @property
     def stat(self) -> str:
         process = self.process
+        if process.status:
+            return process.state + process.status.flags
         leader = process.pid == 1 or bool(process.service) or process.container_pid == 1
         threaded = process.gpu is not None or process.name.startswith(("kubelet", "containerd", "nv-", "node_exporter"))
         return process.state + "s" * leader + "l" * threaded
@@ -46,6 +50,9 @@ class Seen:
 
 
 def visible(node: NodeSnapshot, container_id: str | None) -> list[Seen]:
+    if node.measured:
+        identified = {process.pid: process for process in node.processes if process.status}
+        return [Seen(pid, process.parent, process) for pid, process in sorted(identified.items())]
     container = node.container(container_id) if container_id else None
     running = [_resident(process) for process in node.processes]
     if container and not container.spec.host_pid:
@@ -72,6 +79,8 @@ def _resident(process: HostProcess) -> HostProcess:
 def with_caller(node: NodeSnapshot, container_id: str | None, argv: list[str]) -> list[Seen]:
     """Also the shell and the command that is looking, which the model does not know of."""
     seen = visible(node, container_id)
+    if node.measured:
+        return seen
     pid = max((found.pid for found in seen), default=0) + 401
     shell = HostProcess(pid, 0, "root", "bash", "bash" if container_id else "-bash", node.at, rss_bytes=5 << 20)
     caller = HostProcess(pid + 14, pid, "root", argv[0], " ".join(argv), node.at, "R", rss_bytes=4 << 20)

@@ -40,6 +40,10 @@ def _cpu(seen: Seen, node: NodeSnapshot) -> float:
     return 100 * seen.process.cpu_seconds / max(node.at - seen.process.started_at, 1)
 
 
+def _nice(seen: Seen) -> int:
+    return seen.process.status.nice if seen.process.status else 0
+
+
 def _started(seen: Seen, _: NodeSnapshot) -> float:
     return seen.process.started_at
 
@@ -52,17 +56,17 @@ COLUMNS = {
     "pid": Column("PID", 7, lambda s, _: s.pid),
     "ppid": Column("PPID", 7, lambda s, _: s.parent),
     "user": Column("USER", -8, lambda s, _: s.process.user),
-    "uid": Column("UID", 5, lambda s, _: 0),
+    "uid": Column("UID", 5, lambda s, _: s.process.status.uid if s.process.status else 0),
     "pcpu": Column("%CPU", 4, _cpu, _percent),
     "c": Column("C", 2, lambda s, n: min(_cpu(s, n), 99)),
     "pmem": Column("%MEM", 4, lambda s, n: 100 * s.process.rss_bytes / n.memory_bytes, _percent),
     "vsz": Column("VSZ", 6, lambda s, _: s.virtual_bytes // 1024),
     "rss": Column("RSS", 5, lambda s, _: s.process.rss_bytes // 4096 * 4),
-    "tty": Column("TT", -8, lambda s, _: "?"),
+    "tty": Column("TT", -8, lambda s, _: s.process.status.terminal if s.process.status else "?"),
     "stat": Column("STAT", -4, lambda s, _: s.stat),
     "state": Column("S", -1, lambda s, _: s.process.state),
-    "ni": Column("NI", 3, lambda s, _: 0),
-    "pri": Column("PRI", 3, lambda s, _: 19),
+    "ni": Column("NI", 3, lambda s, _: _nice(s)),
+    "pri": Column("PRI", 3, lambda s, _: 19 - _nice(s)),
     "wchan": Column("WCHAN", -6, lambda s, _: s.wchan),
     "start_time": Column("START", -5, _started, _start_time),
     "start": Column("STARTED", 8, _started, lambda v, n: clock.strftime("%T" if n.at - v < clock.DAY else "%b %d", v)),
@@ -85,6 +89,8 @@ async def ps(call: Call) -> int:
     bsd = call.args[0] if call.args and re.fullmatch(r"[auxw]+o?|o|-(aux|ax)w*", call.args[0]) else ""
     args = ["-o"] * bsd.endswith("o") + call.args[bool(bsd) :]
     options, node = parse(args, *_OPTIONS), call.node
+    if node.measured and any("wchan" in layout for layout in options.all("o")):
+        raise NotModelled("the column 'wchan'")
     seen = _select(processes.with_caller(node, call.container_id, ["ps", *call.args]), options, bsd)
     for key in reversed(",".join(options.all("sort")).split(",") if "sort" in options else []):
         column = _column(key.lstrip("+-"))
@@ -119,7 +125,7 @@ def _select(seen: list[Seen], options: Options, bsd: str) -> list[Seen]:
     if "e" in options or "A" in options or "x" in bsd:
         return seen
     if not pids + parents + names + users:
-        return seen[-2:]
+        return seen if seen and seen[0].process.status else seen[-2:]  # this terminal's, which a real node lacks
     return [
         found
         for found in seen

@@ -54,6 +54,8 @@ async def kill(call: Call) -> int:
     if any(pid.startswith(("%", "-")) or pid == "0" for pid in pids):
         raise NotModelled("signalling a job or a process group")
     known, status = {str(seen.pid): seen for seen in processes.visible(call.node, call.container_id)}, 0
+    if call.node.measured and (other := next((pid for pid in pids if pid.isdecimal() and pid not in known), None)):
+        raise NotModelled(f"signalling {other}, which is not among the GPU processes,")
     for pid in pids:
         if pid not in known or not await _send(call, known[pid], name):
             problem = (

@@ -34,6 +34,8 @@ class Memory:
 
 def load_averages(node: NodeSnapshot) -> list[float]:
     """The model keeps no past load, so each average is the present one, less what its containers are too new for."""
+    if node.load_averages:
+        return list(node.load_averages)
     load = node.load
     ages = [(container.cpu_cores, node.at - container.started_at) for container in node.containers]
     return [max(load - sum(cores * math.exp(-age / span) for cores, age in ages), 0) for span in (60, 300, 900)]
@@ -54,7 +56,8 @@ def uptime_line(node: NodeSnapshot, container_id: str | None) -> str:
     up = f"{clock.plural(days, 'day')}, " if days else ""
     up += f"{minutes // 60:2}:{minutes % 60:02}" if minutes >= 60 else f"{minutes} min"
     loads = ", ".join(f"{load:.2f}" for load in load_averages(node))
-    return f"{clock.strftime('%H:%M:%S', node.at)} up {up}, {int(not container_id):2} user,  load average: {loads}"
+    users = "" if node.measured else f" {int(not container_id):2} user,"
+    return f"{clock.strftime('%H:%M:%S', node.at)} up {up},{users}  load average: {loads}"
 
 
 async def uptime(call: Call) -> int:
@@ -103,7 +106,7 @@ async def uname(call: Call) -> int:
         "n nodename": environment.hostname(call.node, call.container_id),
         "r kernel-release": call.node.kernel_version,
         "v kernel-version": "#" + call.node.kernel_banner.partition("#")[2],
-        **dict.fromkeys(("m machine", "p processor", "i hardware-platform"), "x86_64"),
+        **dict.fromkeys(("m machine", "p processor", "i hardware-platform"), call.node.machine),
         "o operating-system": "GNU/Linux",
     }
     options = parse(call.args, "a all", *parts).without_operands()
@@ -113,7 +116,8 @@ async def uname(call: Call) -> int:
 
 async def hostname(call: Call) -> int:
     addresses = () if call.container_id else ("i ip-address", "I all-ip-addresses")  # a pod's is not in the snapshot
-    options = parse(call.args, "s short", "f fqdn", *addresses).without_operands()
+    flags = () if call.node.measured else ("s short", "f fqdn", *addresses)
+    options = parse(call.args, *flags).without_operands()
     name = environment.hostname(call.node, call.container_id)
     await call.print(call.node.address + " " * ("I" in options) if "i" in options or "I" in options else name)
     return 0

@@ -2,12 +2,16 @@
 
 FACTS: dict[str, str] = {
     "clock.sm": "a GPU's SM clock, MHz",
+    "clock.share": "a GPU's SM clock over its highest",
     "temperature": "a GPU's core temperature, C",
     "power.draw": "a GPU's power draw, W",
     "power.limit": "a GPU's power limit, W",
+    "power.share": "a GPU's power limit over its default limit",
+    "compute.mode": "a GPU's compute mode: Default, Exclusive_Process or Prohibited",
     "throttle.thermal": "whether a GPU is slowed for heat",
     "throttle.power": "whether a GPU is slowed by its power limit",
     "throttle.brake": "whether the chassis is braking a GPU",
+    "throttle.locked": "whether the driver gives a clock setting as a reason; a lock need not show as one",
     "utilization": "a GPU's or a workload's GPU utilisation, percent",
     "reachable": "whether a GPU answers on the PCIe bus",
     "xid": "the number of an Xid on a GPU",

@@ -13,7 +13,7 @@ FACTS: dict[str, str] = {
     "memory.use": "a workload's working set over its memory limit, 0 to 1",
     "shm.size": "the size of a workload's /dev/shm, MiB",
     "gpu.memory": "the memory in use on a GPU, MiB",
-    "intruder": "whether a GPU, or a workload's GPU, holds a process of a container that was not given it",
+    "intruder": "whether a GPU, or a workload's GPU, holds a process from outside the containers that were given it",
     "gpus.unrequested": "whether a workload's environment shows it GPUs that it did not request",
     "checkpoint.durable": "whether a trainer's checkpoints go to a shared volume",
     "rebooted": "whether a node has booted in the last hour",

@@ -1,6 +1,19 @@
 """The facts in the series about GPUs."""
 
+from gpudrill.schema.snapshot import H100
 from gpudrill.telemetry.readings.reading import RATE, Reading, Readings
+
+# Only a real GPU has a series for its highest clock.
+_CLOCK_SHARE = Reading(
+    "clock.share",
+    "gpu",
+    "METRIC{} / DCGM_FI_DEV_MAX_SM_CLOCK{}"
+    f" or (METRIC{{}} and METRIC{{modelName='{H100.name}'}}) / {H100.max_sm_clock}",
+)
+_POWER_LIMIT = (
+    Reading("power.limit", "gpu"),
+    Reading("power.share", "gpu", "METRIC{} / DCGM_FI_DEV_POWER_MGMT_LIMIT_DEF{}"),
+)
 
 
 def _bit(field: str, mask: int) -> Reading:
@@ -8,12 +21,13 @@ def _bit(field: str, mask: int) -> Reading:
 
 
 READINGS: Readings = {
-    "DCGM_FI_DEV_SM_CLOCK": (Reading("clock.sm", "gpu"),),
+    "DCGM_FI_DEV_SM_CLOCK": (Reading("clock.sm", "gpu"), _CLOCK_SHARE),
     "DCGM_FI_DEV_GPU_TEMP": (Reading("temperature", "gpu"),),
     "DCGM_FI_DEV_POWER_USAGE": (Reading("power.draw", "gpu"),),
-    "DCGM_FI_DEV_POWER_MGMT_LIMIT": (Reading("power.limit", "gpu"),),
-    "DCGM_FI_DEV_ENFORCED_POWER_LIMIT": (Reading("power.limit", "gpu"),),
+    "DCGM_FI_DEV_POWER_MGMT_LIMIT": _POWER_LIMIT,
+    "DCGM_FI_DEV_ENFORCED_POWER_LIMIT": _POWER_LIMIT,
     "DCGM_FI_DEV_CLOCKS_EVENT_REASONS": (
+        _bit("throttle.locked", 0x2),
         _bit("throttle.power", 0x4),
         _bit("throttle.thermal", 0x20),
         _bit("throttle.brake", 0x80),

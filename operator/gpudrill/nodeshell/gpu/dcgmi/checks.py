@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpudrill.nodeshell.gpu import board, load
 from gpudrill.schema.facts import Value
-from gpudrill.schema.snapshot import ClockEvent, GpuReadings, GpuSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import H100, ClockEvent, GpuReadings, GpuSnapshot, NodeSnapshot, simulated
 
 MEMORY_SHARE = 0.75  # what the memory test must be able to allocate
 BUSY_COPY_PERCENT = 10
@@ -70,14 +70,13 @@ def context(node: NodeSnapshot, gpu: GpuSnapshot) -> Finding | None:
 
 
 def _memory(trial: Trial) -> Finding | None:
-    model = trial.gpu.model
-    if model.memory_mib - model.reserved_mib - trial.before.memory_used_mib < MEMORY_SHARE * model.memory_mib:
+    if H100.memory_mib - H100.reserved_mib - simulated(trial.before.memory_used_mib) < MEMORY_SHARE * H100.memory_mib:
         return Finding("Fail", f"Couldn't allocate at least {MEMORY_SHARE:.1%} of GPU memory on GPU {trial.gpu.index}")
     return None
 
 
 def _pcie(trial: Trial) -> Finding | None:
-    width, wanted = min(sample.pcie_width for sample in trial.samples), trial.gpu.model.pcie_width
+    width, wanted = min(simulated(sample.pcie_width) for sample in trial.samples), H100.pcie_width
     if width < wanted:
         message = (
             f"GPU {trial.gpu.index} is running at PCI link width {width}X, which is below the minimum allowed "
@@ -89,11 +88,11 @@ def _pcie(trial: Trial) -> Finding | None:
 
 def _slowdown(trial: Trial) -> Finding | None:
     number = trial.gpu.index
-    if seconds := sum(bool(sample.clock_events & HEAT) for sample in trial.samples):
+    if seconds := sum(sample.has_event(HEAT) for sample in trial.samples):
         message = f"There were thermal violations totaling {seconds:.1f} seconds for GPU {number} {_COOLING}"
         return Finding("Fail", message, ("throttle.thermal", True, "thermal violations"))
     for second, sample in enumerate(trial.samples, 1):
-        if sample.clock_events & ClockEvent.HW_POWER_BRAKE:
+        if sample.has_event(ClockEvent.HW_POWER_BRAKE):
             message = (
                 f"Clocks event for GPU {number} because of clocks event starting {second:.1f} seconds into the test. "
                 "clocks_event_reason_hw_power_brake_slowdown: the power brake assertion has triggered."
@@ -106,14 +105,14 @@ def _nvbandwidth(trial: Trial) -> Finding | None:
     if (link := trial.node.links.nvlinks_down.get(trial.gpu.index)) is not None:
         message = f"GPU {trial.gpu.index}'s NvLink link {link} is currently down"
         return Finding("Fail", message, ("nvlink.up", False, "down"))
-    if board.users(trial.node, trial.gpu.index) and trial.before.memory_utilization > BUSY_COPY_PERCENT:
+    if board.users(trial.node, trial.gpu.index) and simulated(trial.before.memory_utilization) > BUSY_COPY_PERCENT:
         message = f"The memory copy utilization for the GPU: {trial.gpu.index} is greater than {BUSY_COPY_PERCENT}%."
         return Finding("Fail", f"{message} This may affect the results of the nvbandwidth test.")
     return None
 
 
 def _targeted_stress(trial: Trial) -> Finding | None:
-    reached = PEAK_GFLOPS * max(sample.sm_clock for sample in trial.samples[-5:]) / trial.gpu.model.max_sm_clock
+    reached = PEAK_GFLOPS * max(simulated(sample.sm_clock) for sample in trial.samples[-5:]) / H100.max_sm_clock
     if reached < (wanted := PEAK_GFLOPS * STRESS_SHARE):
         message = f"Max stress level of {reached:.1f} did not reach desired stress level of {wanted:.1f}"
         return Finding("Fail", f"{message} for GPU {trial.gpu.index}")
@@ -121,11 +120,11 @@ def _targeted_stress(trial: Trial) -> Finding | None:
 
 
 def _targeted_power(trial: Trial) -> Finding | None:
-    number, limit, target = trial.gpu.index, trial.before.power_limit, trial.gpu.model.default_power_limit
+    number, limit, target = trial.gpu.index, simulated(trial.before.power_limit), H100.default_power_limit
     if limit < target:
         message = f"Enforced power limit on GPU {number} set to {limit:.1f}, which is too low to attempt to achieve"
         return Finding("Skip", f"{message} target power {target:.1f}", ("power.limit", limit, f"{limit:.1f}"))
-    if (reached := max(sample.power for sample in trial.samples)) < (wanted := POWER_SHARE * target):
+    if (reached := max(simulated(sample.power) for sample in trial.samples)) < (wanted := POWER_SHARE * target):
         message = f"Max power of {reached:.1f} did not reach desired power minimum target_power_min_ratio"
         return Finding("Fail", f"{message} of {wanted:.1f} for GPU {number}")
     return _slowdown(trial)
@@ -133,7 +132,8 @@ def _targeted_power(trial: Trial) -> Finding | None:
 
 def _new_errors(trial: Trial) -> Finding | None:
     """Errors from before the run do not count."""
-    new = trial.samples[-1].volatile_errors.uncorrectable - trial.before.volatile_errors.uncorrectable
+    before, after = (simulated(now.volatile_errors).uncorrectable for now in (trial.before, trial.samples[-1]))
+    new = after - before
     return Finding("Fail", f"Detected {new} ecc_dbe_volatile_total for GPU {trial.gpu.index}") if new > 0 else None
 
 

@@ -8,8 +8,8 @@ from gpudrill.nodeshell.gpu.dcgmi import checks, engine
 from gpudrill.nodeshell.gpu.dcgmi.checks import CHECKS, Check, Finding, Trial
 from gpudrill.nodeshell.gpu.load import Load
 from gpudrill.nodeshell.gpu.options import Failure
-from gpudrill.nodeshell.tool import Call, Line, NotModelled
-from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
+from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot, simulated
 
 NVVS = "/usr/libexec/datacenter-gpu-manager-4/nvvs"
 SECONDS = {1: 1, 2: 6, 3: 20, 4: 30}
@@ -69,7 +69,7 @@ async def _exercise(call: Call, gpus: Sequence[int], level: int) -> list[NodeSna
     samples = await _load(call, gpus, SECONDS[level])
     last = [samples[-1].gpus[gpu].readings for gpu in gpus]
     unsettled = any(
-        now and now.temperature >= SUSPECT_TEMPERATURE and not now.clock_events & checks.HEAT for now in last
+        now and simulated(now.temperature) >= SUSPECT_TEMPERATURE and not now.has_event(checks.HEAT) for now in last
     )
     if level >= 3 and unsettled:
         samples += await _load(call, gpus, SECONDS[level])
@@ -132,9 +132,9 @@ def _heading(section: str) -> str:
 def _warning(node: NodeSnapshot, gpu: int, finding: Finding) -> Iterator[Line]:
     """The message, cut regardless of words. Its fact goes with the row in which the words for it begin."""
     for start in range(0, len(finding.message), MESSAGE_WIDTH):
-        end, shown = start + MESSAGE_WIDTH, []
+        end, shown = start + MESSAGE_WIDTH, list[Shown]()
         if finding.fact:
             field, value, words = finding.fact
             if start <= (at := finding.message.index(words)) < end:
-                shown.append(board.shows(node, gpu, field, value, words[: end - at]))
+                shown += board.reads(node, gpu, field, value, words[: end - at])
         yield _BOX.row("" if start else f"Warning: GPU{gpu}", finding.message[start:end], shown)

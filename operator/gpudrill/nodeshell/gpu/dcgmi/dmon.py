@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.dcgmi import engine
 from gpudrill.nodeshell.gpu.options import whole
-from gpudrill.nodeshell.gpu.smi.fields import THROTTLES
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
 from gpudrill.telemetry import dcgm
@@ -129,9 +128,6 @@ def _cell(node: NodeSnapshot, gpu: GpuSnapshot, number: int) -> tuple[str, list[
         return "N/A", []
     text, fact = f"{value:.3f}" if isinstance(value, float) else str(value), COLUMNS[number].fact
     if number == CLOCK_EVENTS:
-        return text, [
-            board.shows(node, gpu.index, name, bool(int(value) & bits), text) for name, bits in THROTTLES.items()
-        ]
-    return text, [board.shows(node, gpu.index, fact, bool(value) if fact == "remap.pending" else value, text)] * bool(
-        fact
-    )
+        return text, list(board.shows_events(node, gpu.index, int(value), text))
+    value = bool(value) if fact == "remap.pending" else value
+    return text, list(board.reads(node, gpu.index, fact, value, text)) if fact else []

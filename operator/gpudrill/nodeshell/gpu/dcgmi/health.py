@@ -9,7 +9,7 @@ from gpudrill.nodeshell.gpu.dcgmi import checks, engine
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.tool import Call, Line, Shown
 from gpudrill.schema.facts import Value
-from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, NodeSnapshot, simulated
 
 KEEP_SECONDS = 600  # how long the engine keeps a watched sample
 MESSAGE_WIDTH = 55
@@ -85,7 +85,7 @@ def _incidents(node: NodeSnapshot, gpu: GpuSnapshot) -> Iterator[Incident]:
     if not now:
         yield Incident("PCIe", "Failure", checks.lost(gpu).message, shows("reachable", False, "fallen"))
         return
-    if count := now.volatile_errors.dram_uncorrectable:
+    if count := simulated(now.volatile_errors).dram_uncorrectable:
         message = f"Detected {count} volatile double-bit ECC error(s) in GPU {number}."
         advice = "Drain the GPU and reset it or reboot the node."
         yield Incident("Memory", "Failure", f"{message} {advice}", shows("ecc.uncorrectable", count, str(count)))
@@ -95,10 +95,10 @@ def _incidents(node: NodeSnapshot, gpu: GpuSnapshot) -> Iterator[Incident]:
     if now.remap_pending:
         message = f"GPU {number} had memory errors and row remappings are pending"
         yield Incident("Memory", "Warning", message, shows("remap.pending", True, "pending"))
-    if now.clock_events & checks.HEAT:
+    if now.has_event(checks.HEAT):
         message = f"Detected clocks event due to thermal violation in GPU {number}."
         yield Incident("Thermal", "Warning", message, shows("throttle.thermal", True, "thermal"))
-    if now.clock_events & ClockEvent.SW_POWER_CAP:
+    if now.has_event(ClockEvent.SW_POWER_CAP):
         message = f"Detected clocks event due to power violation in GPU {number}."
         yield Incident("Power", "Warning", message, shows("throttle.power", True, "power"))
 

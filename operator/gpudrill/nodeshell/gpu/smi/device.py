@@ -36,6 +36,9 @@ class Device:
     def shows(self, field: str, value: Value, text: str) -> Shown:
         return board.shows(self.node, self.gpu.index, field, value, text)
 
+    def reads(self, field: str, value: Value, text: str) -> tuple[Shown, ...]:
+        return board.reads(self.node, self.gpu.index, field, value, text)
+
     def listing(self) -> Line:
         text = f"GPU {self.number}: {self.model.name} (UUID: {self.gpu.uuid})"
         return Line(text, (self.shows("reachable", True, self.gpu.uuid),))
@@ -46,7 +49,7 @@ def flags(command: str, modelled: tuple[str, ...], unmodelled: str) -> Flags:
         command,
         modelled,
         unmodelled,
-        lambda word: Failure(BAD_ARGUMENT, f"ERROR: Option {word} is not recognized. Please run 'nvidia-smi -h'.", ""),
+        lambda word: Failure(BAD_ARGUMENT, f"ERROR: Option {word} is not recognized. {SEE_HELP}", ""),
         lambda flag: Failure(BAD_ARGUMENT, f"Missing value for {flag} argument. {SEE_HELP}", ""),
     )
 
@@ -68,8 +71,9 @@ async def select(call: Call, ids: str | None, *, quiet: bool = False) -> list[De
         if gpu.readings:
             devices.append(Device(number, len(visible), node, gpu, gpu.readings, _processes(call, gpu), container))
         elif not quiet:
-            text = f"Unable to determine the device handle for GPU{number}: {gpu.bus_id[4:]}: Unknown Error"
-            await call.print(Line(text, (board.shows(node, gpu.index, "reachable", False, gpu.bus_id[4:]),)))
+            address = gpu.bus_id[4:] or "N/A"
+            text = f"Unable to determine the device handle for GPU{number}: {address}: Unknown Error"
+            await call.print(Line(text, (board.shows(node, gpu.index, "reachable", False, address),)))
     if not devices:
         raise Failure(NOT_FOUND, "No devices were found")
     return devices
@@ -79,7 +83,7 @@ def _find(visible: list[GpuSnapshot], name: str) -> int:
     address = _BUS_ID.fullmatch(name)
     bus_id = address and "{:08X}:{:02X}:{:02X}.0".format(*(int(part or "0", 16) for part in address.groups()))
     for number, gpu in enumerate(visible):
-        if whole(name) == number or name in (gpu.uuid, gpu.serial) or bus_id == gpu.bus_id:
+        if whole(name) == number or (name and name in (gpu.uuid, gpu.serial)) or bus_id == gpu.bus_id:
             return number
     raise Failure(NOT_FOUND, "No devices were found")
 
@@ -94,4 +98,4 @@ def _processes(call: Call, gpu: GpuSnapshot) -> tuple[HostProcess, ...]:
 
 def program_of(process: HostProcess) -> str:
     """The driver names a process by the first word of its command line."""
-    return process.command.split()[0]
+    return process.command.split()[0] if process.command else "[Not Found]"

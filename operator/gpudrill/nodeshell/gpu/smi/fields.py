@@ -1,18 +1,21 @@
 """Every property that nvidia-smi reads from a GPU, by its `--query-gpu` name.
 
-The table, `-q`, the XML, the CSV and dmon all print from here, so they cannot disagree.
+The table, `-q`, the XML, the CSV and dmon all print from here, so they cannot disagree. `measured` says which of
+these a real GPU has.
 """
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
+from typing import Any
 
 from gpudrill.nodeshell.gpu import board
+from gpudrill.nodeshell.gpu.board import THROTTLES
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import Device
 from gpudrill.nodeshell.tool import Shown
-from gpudrill.schema.snapshot import ClockEvent
+from gpudrill.schema.snapshot import H100, ClockEvent, simulated
 
 DEPRECATED = "Requested functionality has been deprecated"
 VIDEO_CLOCKS = (765, 1545)  # at the idle and at the highest SM clock
@@ -29,11 +32,6 @@ _EVENTS = {
 _ROWS_USED = {"max": (0, 0), "high": (1, 1), "partial": (2, 6), "low": (7, 7), "none": (8, 8)}
 SRAM_PARITY_THRESHOLD = 4
 _GENERATIONS = ("current", "gpucurrent", "max", "gpumax", "hostmax")
-THROTTLES = {
-    "throttle.thermal": ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL,
-    "throttle.power": ClockEvent.SW_POWER_CAP,
-    "throttle.brake": ClockEvent.HW_POWER_BRAKE,
-}
 
 Reading = str | float | None  # None is "not available"; a float prints with two decimals
 
@@ -57,42 +55,54 @@ class Field:
             return self.also
         text = self.text(device, units=False)
         if self.fact == "throttle":
-            events = device.now.clock_events
-            return tuple(device.shows(name, bool(events & bits), text) for name, bits in THROTTLES.items())
+            return board.shows_events(device.node, device.gpu.index, int(text, 16), text)
         if self.fact == "throttle.thermal if active":  # software slows a hot GPU first, so "Not Active" proves nothing
             return (device.shows("throttle.thermal", True, text),) if text == "Active" else ()
         if self.fact == "ecc.uncorrectable if all":  # one kind of memory's count, where the others have none
-            total = device.now.volatile_errors.uncorrectable
+            total = _at(device, "now.volatile_errors.uncorrectable")
             return (device.shows("ecc.uncorrectable", total, text),) if text == str(total) else ()
         if self.fact in THROTTLES or self.fact.startswith("remap."):
             return (device.shows(self.fact, text in ("Active", "Yes", "1"), text),)
         if self.fact == "mig.enabled":
             return instances.shows_mode(device, text)
-        if self.fact in ("recovery.action", "fabric.state"):
+        if self.fact in ("recovery.action", "fabric.state", "compute.mode"):
             return (device.shows(self.fact, text, text),)
-        return (device.shows(self.fact, float(text), text),)
+        return device.reads(self.fact, float(text), text)
 
 
 def timestamp(at: float) -> str:
     return time.strftime("%Y/%m/%d %H:%M:%S", time.gmtime(at)) + f".{round(at * 1000) % 1000:03}"
 
 
-def _from(path: str, unit: str = "", fact: str = "") -> Field:
-    return Field(attrgetter(path), unit, fact)
+def _at(device: Device, path: str) -> Any:
+    """None if anything on the way is."""
+    return functools.reduce(
+        lambda found, name: None if found is None else getattr(found, name), path.split("."), device
+    )
+
+
+def _from(path: str, unit: str = "", fact: str = "", form: Callable[[Any], Reading] = lambda value: value) -> Field:
+    return Field(lambda d: None if (value := _at(d, path)) in (None, "") else form(value), unit, fact)
 
 
 def _watts(path: str, fact: str = "") -> Field:
-    return Field(lambda d: float(attrgetter(path)(d)), "W", fact)
+    return _from(path, "W", fact, float)
 
 
 def _either(path: str, yes: str, no: str, fact: str = "") -> Field:
-    return Field(lambda d: yes if attrgetter(path)(d) else no, fact=fact)
+    return _from(path, fact=fact, form=lambda value: yes if value else no)
 
 
 def _event(bit: ClockEvent) -> Field:
     facts = {bits: name for name, bits in THROTTLES.items()}
     facts |= {ClockEvent.SW_THERMAL: "throttle.thermal", ClockEvent.HW_THERMAL: "throttle.thermal if active"}
-    return Field(lambda d: "Active" if d.now.clock_events & bit else "Not Active", fact=facts.get(bit, ""))
+    return _from("now.clock_events", "", facts.get(bit, ""), lambda events: "Active" if events & bit else "Not Active")
+
+
+def _margin(device: Device) -> float | None:
+    """The degrees that are left. It goes by the temperature shown, which a drill may have raised."""
+    origin, heat = device.now.figure("tlimit.origin", device.model.max_operating_temperature), device.now.temperature
+    return None if origin is None or heat is None else origin - heat
 
 
 def _fixed(value: Reading, names: str, unit: str = "", prefix: str = "") -> dict[str, Field]:
@@ -101,7 +111,7 @@ def _fixed(value: Reading, names: str, unit: str = "", prefix: str = "") -> dict
 
 def _video_clock(device: Device) -> int:
     """Follows the SM clock between its two captured values."""
-    (low, high), model, clock = VIDEO_CLOCKS, device.model, device.now.sm_clock
+    (low, high), model, clock = VIDEO_CLOCKS, H100, simulated(device.now.sm_clock)
     if clock < model.idle_sm_clock:
         return low
     share = (clock - model.idle_sm_clock) / (model.max_sm_clock - model.idle_sm_clock)
@@ -112,8 +122,8 @@ def _banks(fewest: int, most: int) -> Field:
     """How many banks have used this many spare rows. The rows of one GPU are taken to be in one bank."""
 
     def count(device: Device) -> int:
-        used = min(device.now.remapped_correctable + device.now.remapped_uncorrectable, device.model.spare_rows)
-        return (fewest <= used <= most) + (device.model.remap_banks - 1) * (fewest == 0)
+        rows = simulated(device.now.remapped_correctable) + simulated(device.now.remapped_uncorrectable)
+        return (fewest <= min(rows, H100.spare_rows) <= most) + (H100.remap_banks - 1) * (fewest == 0)
 
     return Field(count)
 
@@ -123,11 +133,13 @@ def _ecc_counts(life: str) -> dict[str, Field]:
     total, part = ("ecc.uncorrectable", "ecc.uncorrectable if all") if life == "volatile" else ("", "")
     older = "register_file l1_cache l2_cache texture_memory cbu"
     return {
-        **{good + name: _from(f"{errors}.dram_correctable") for name in ("device_memory", "dram", "total")},
+        **{good + name: _from(f"{errors}.dram_correctable") for name in ("device_memory", "dram")},
+        good + "sram": _from(f"{errors}.sram_correctable"),
+        good + "total": _from(f"{errors}.correctable"),
         **{bad + name: _from(f"{errors}.dram_uncorrectable", fact=part) for name in ("device_memory", "dram")},
         **{bad + name: _from(f"{errors}.sram_uncorrectable", fact=part) for name in ("sram", "sram.parity")},
         bad + "total": _from(f"{errors}.uncorrectable", fact=total),
-        **_fixed(0, f"{good}sram {bad}sram.secded"),
+        **_fixed(0, f"{bad}sram.secded"),
         **_fixed(None, older, prefix=good),
         **_fixed(None, older, prefix=bad),
     }
@@ -142,10 +154,10 @@ _IDENTITY = {
     "serial": _from("gpu.serial"),
     "uuid": _from("gpu.uuid"),
     "pci.bus_id": _from("gpu.bus_id"),
-    "pci.domain": Field(lambda d: f"0x{d.gpu.bus_id[4:8]}"),
-    "pci.bus": Field(lambda d: f"0x{d.gpu.bus_id[9:11]}"),
-    "pci.device": Field(lambda d: f"0x{d.gpu.bus_id[12:14]}"),
-    "pci.device_id": Field(lambda d: f"0x{d.model.pci_device_id.upper()}10DE"),
+    "pci.domain": _from("gpu.bus_id", form=lambda address: f"0x{address[4:8]}"),
+    "pci.bus": _from("gpu.bus_id", form=lambda address: f"0x{address[9:11]}"),
+    "pci.device": _from("gpu.bus_id", form=lambda address: f"0x{address[12:14]}"),
+    "pci.device_id": _from("model.pci_device_id", form=lambda number: f"0x{number.upper()}10DE"),
     "platform.module_id": Field(lambda d: board.MODULE_IDS[d.gpu.index]),
     **{f"pcie.link.gen.{name}": _from("model.pcie_generation") for name in _GENERATIONS},
     "pcie.link.width.max": _from("model.pcie_width"),
@@ -154,9 +166,9 @@ _IDENTITY = {
 _STATE = {
     "pcie.link.width.current": _from("now.pcie_width", fact="pcie.width"),
     "persistence_mode": _either("now.persistence_mode", "Enabled", "Disabled"),
-    "compute_mode": _from("now.compute_mode"),
+    "compute_mode": _from("now.compute_mode", fact="compute.mode"),
     "gpu_recovery_action": _from("now.recovery_action", fact="recovery.action"),
-    "clocks_event_reasons.active": Field(lambda d: f"0x{d.now.clock_events:016X}", fact="throttle"),
+    "clocks_event_reasons.active": _from("now.clock_events", fact="throttle", form="0x{:016X}".format),
     **{f"clocks_event_reasons.{name}": _event(bit) for name, bit in _EVENTS.items()},
     "clocks_event_reasons_counters.sw_power_cap": _from("now.power_capped_us", "us"),
     "clocks_event_reasons_counters.sw_thermal_slowdown": _from("now.sw_thermal_us", "us"),
@@ -166,7 +178,12 @@ _STATE = {
     "memory.reserved": _from("model.reserved_mib", "MiB"),
     "memory.used": _from("now.memory_used_mib", "MiB", "gpu.memory"),
     # Each figure is rounded up from bytes, so the parts exceed the total by one.
-    "memory.free": Field(lambda d: d.model.memory_mib - d.model.reserved_mib - d.now.memory_used_mib + 1, "MiB"),
+    "memory.free": Field(
+        lambda d: (
+            simulated(d.model.memory_mib) - simulated(d.model.reserved_mib) - simulated(d.now.memory_used_mib) + 1
+        ),
+        "MiB",
+    ),
     "utilization.gpu": Field(lambda d: d.now.utilization if d.now.mig is None else None, "%", "utilization"),
     "utilization.memory": Field(lambda d: d.now.memory_utilization if d.now.mig is None else None, "%"),
     **dict.fromkeys(
@@ -175,12 +192,12 @@ _STATE = {
     ),
     **_ecc_counts("volatile"),
     **_ecc_counts("aggregate"),
-    "ecc.errors.uncorrected.aggregate.sram.sm": Field(
-        lambda d: d.now.aggregate_errors.sram_uncorrectable - d.now.aggregate_errors.sram_in_l2
+    "ecc.errors.uncorrected.aggregate.sram.sm": _from(
+        "now.aggregate_errors", form=lambda errors: errors.sram_uncorrectable - errors.sram_in_l2
     ),
     "ecc.errors.uncorrected.aggregate.sram.l2": _from("now.aggregate_errors.sram_in_l2"),
-    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": Field(
-        lambda d: "Yes" if d.now.aggregate_errors.sram_uncorrectable > SRAM_PARITY_THRESHOLD else "No"
+    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": _from(
+        "now.aggregate_errors.sram_uncorrectable", form=lambda count: "Yes" if count > SRAM_PARITY_THRESHOLD else "No"
     ),
     "remapped_rows.correctable": _from("now.remapped_correctable"),
     "remapped_rows.uncorrectable": _from("now.remapped_uncorrectable"),
@@ -188,7 +205,7 @@ _STATE = {
     "remapped_rows.failure": _either("now.remap_failed", "Yes", "No", "remap.failed"),
     **{f"remapped_rows.histogram.{name}": _banks(*used) for name, used in _ROWS_USED.items()},
     "temperature.gpu": _from("now.temperature", fact="temperature"),
-    "temperature.gpu.tlimit": Field(lambda d: d.model.max_operating_temperature - d.now.temperature),
+    "temperature.gpu.tlimit": Field(_margin),
     "temperature.memory": _from("now.memory_temperature"),
     "power.draw": _watts("now.power", "power.draw"),
     "power.draw.average": _watts("now.power", "power.draw"),
@@ -197,7 +214,7 @@ _STATE = {
     "enforced.power.limit": _watts("now.power_limit", "power.limit"),
     "power.default_limit": _watts("model.default_power_limit"),
     "power.min_limit": _watts("model.min_power_limit"),
-    "power.max_limit": _watts("model.default_power_limit"),
+    "power.max_limit": _watts("model.max_power_limit"),
     "clocks.current.graphics": _from("now.sm_clock", "MHz", "clock.sm"),
     "clocks.current.sm": _from("now.sm_clock", "MHz", "clock.sm"),
     "clocks.current.memory": _from("model.memory_clock", "MHz"),
@@ -297,17 +314,27 @@ ALIASES = {
 # Only `-q` shows these.
 REPORTED = FIELDS | {
     "pdi": Field(lambda d: f"0x{board.device_identifier(d.gpu)}"),
-    "minor": _from("gpu.index"),
+    "minor": Field(lambda d: d.gpu.minor if d.node.measured else d.gpu.index),
     "board_id": Field(lambda d: hex(int(d.gpu.bus_id[9:11] + d.gpu.bus_id[12:14], 16))),
     "replays": _from("now.pcie_replays"),
     "tx": Field(lambda d: None if d.now.pcie_tx is None else int(d.now.pcie_tx / 1000), "KB/s"),
     "rx": Field(lambda d: None if d.now.pcie_rx is None else int(d.now.pcie_rx / 1000), "KB/s"),
     "bar1.total": Field(lambda d: board.BAR1_MIB, "MiB"),
-    "bar1.used": Field(lambda d: d.now.memory_used_mib + 1, "MiB"),
-    "bar1.free": Field(lambda d: board.BAR1_MIB - d.now.memory_used_mib - 1, "MiB"),
+    "bar1.used": _from("now.memory_used_mib", "MiB", form=lambda used: used + 1),
+    "bar1.free": _from("now.memory_used_mib", "MiB", form=lambda used: board.BAR1_MIB - used - 1),
     # The model has no figure for the memory's share. This line runs through an idle and a loaded H100's readings.
-    "memory.power": Field(lambda d: 26.519 + 0.094227 * d.now.power, "W"),
-    "power.high": Field(lambda d: max(d.now.power, d.now.power_instant) * 1.004, "W"),
-    "power.low": Field(lambda d: min(d.now.power, d.now.power_instant) * 0.996, "W"),
+    "memory.power": _from("now.power", "W", form=lambda watts: 26.519 + 0.094227 * watts),
+    "power.high": Field(lambda d: max(simulated(d.now.power), simulated(d.now.power_instant)) * 1.004, "W"),
+    "power.low": Field(lambda d: min(simulated(d.now.power), simulated(d.now.power_instant)) * 0.996, "W"),
     "clocks.max.video": Field(lambda d: VIDEO_CLOCKS[1], "MHz"),
+    "clocks.boost": _from("model.max_sm_clock", "MHz"),
+    "clocks_event_reasons.display": _event(ClockEvent.DISPLAY_CLOCKS),
+    "gsp.version": _from("node.driver_version"),
+    **_fixed("NVIDIA", "brand"),
+    **_fixed("Hopper", "architecture"),
+    **_fixed("None", "virtualization"),
+    **_fixed("692-2G520-0200-000", "board.part_number"),
+    **_fixed(-8, "tlimit.shutdown"),
+    **_fixed(-2, "tlimit.slowdown"),
+    **_fixed(0, "tlimit.max tlimit.memory.max"),
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpudrill.nodeshell.gpu.smi.device import Device
 from gpudrill.nodeshell.tool import Line, Shown
-from gpudrill.schema.devices import InstanceSnapshot, MigProfile
+from gpudrill.schema.devices import InstanceFigures, InstanceSnapshot, MigProfile
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import HostProcess
 
@@ -41,6 +41,8 @@ def shows_tenants(device: Device, text: str) -> tuple[Shown, ...]:
 
 def ids_of(device: Device, process: HostProcess) -> tuple[str, str]:
     """The GPU instance and the compute instance that a process runs in."""
+    if device.node.measured:
+        return (str(process.instance[0]), str(process.instance[1])) if process.instance else ("N/A", "N/A")
     container = device.node.container(process.container)
     for given in container.spec.devices if container else ():
         if given.instance and given.gpu == device.gpu.index:
@@ -66,17 +68,24 @@ def table(devices: Sequence[Device]) -> Iterator[str | Line]:
     yield from ("", *_HEADING)
     rows = [(device, *numbered) for device in devices for numbered in enumerate(visible(device))]
     for device, number, found in rows:
-        profile = found.instance.profile
-        engines = f"{profile.copy_engines:>2}   0 {profile.decoders:>4} {profile.flow_engines:>4} {profile.decoders:>4}"
+        figures = found.measured or _simulated(found.instance.profile)
+        engines = "{:>2} {:>3} {:>4} {:>4} {:>4}".format(*map(_text, figures.engines))
+        total, bar1 = _text(figures.memory_mib, "MiB"), _text(figures.bar1_mib, "MiB")
         yield Line(
-            f"| {device.number:>2} {found.instance.id:>4}   0 {number:>3}  | {found.memory_used_mib:>15}MiB / "
-            f"{profile.memory_mib:>5}MiB    |{profile.sms:>3}      0 | {engines} |",
-            shows_mode(device, f"{profile.memory_mib}MiB"),
+            f"| {device.number:>2} {found.instance.id:>4} {_text(figures.compute_id):>3} {number:>3}  | "
+            f"{_text(found.memory_used_mib, 'MiB'):>18} / {total:>8}    |"
+            f"{_text(figures.sms):>3} {_text(figures.uncorrectable):>6} | {engines} |",
+            shows_mode(device, total),
         )
-        yield from (f"|{'':18}| {0:>15}MiB / {_bar1_mib(profile):>5}MiB    |{'':11}|{'':23}|", _RULE)
+        yield from (f"|{'':18}| {_text(figures.bar1_used_mib, 'MiB'):>18} / {bar1:>8}    |{'':11}|{'':23}|", _RULE)
     if not rows:
         yield from (f"|  {'No MIG devices found':<87}|", _HEADING[0])
 
 
-def _bar1_mib(profile: MigProfile) -> int:
-    return int(_BAR1_MIB_PER_SLICE * profile.size)
+def _text(value: int | None, unit: str = "") -> str:
+    return "N/A" if value is None else f"{value}{unit}"
+
+
+def _simulated(profile: MigProfile) -> InstanceFigures:
+    engines = (profile.copy_engines, 0, profile.decoders, profile.flow_engines, profile.decoders)
+    return InstanceFigures(0, profile.memory_mib, profile.sms, engines, 0, int(_BAR1_MIB_PER_SLICE * profile.size), 0)

@@ -4,6 +4,7 @@ from gpudrill.nodeshell.gpu import board, nvlinks
 from gpudrill.nodeshell.gpu.options import Failure, whole
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, flags, select
 from gpudrill.nodeshell.tool import Call, NotModelled
+from gpudrill.schema.snapshot import H100
 
 _TOPO = flags(
     "nvidia-smi topo",
@@ -65,7 +66,7 @@ async def nvlink(call: Call) -> int:
     if not {"-s", "-e"} & set(options):
         raise NotModelled("nvlink without -s or -e")
     for device in await select(call, options.get("-i")):
-        links = [link for link in range(device.model.nvlinks) if whole(options.get("-l", str(link))) == link]
+        links = [link for link in range(H100.nvlinks) if whole(options.get("-l", str(link))) == link]
         if not links:
             raise Failure(BAD_ARGUMENT, f"Invalid link id: {options['-l']}")
         await call.print(device.listing())

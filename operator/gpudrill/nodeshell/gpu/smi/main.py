@@ -9,7 +9,7 @@ from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, ba
 from gpudrill.nodeshell.gpu.smi.queries import QUERIES, Csv
 from gpudrill.nodeshell.gpu.smi.settings import SETTERS
 from gpudrill.nodeshell.gpu.smi.table import table
-from gpudrill.nodeshell.tool import Call, Line
+from gpudrill.nodeshell.tool import Call, Line, NotModelled
 
 DEFAULT_LOOP_SECONDS = 5
 _COMMANDS = {
@@ -19,6 +19,8 @@ _COMMANDS = {
     "nvlink": links.nvlink,
     "mig": mig.run,
 }
+_ONLY_SIMULATED = ("pmon", "topo", "nvlink", "mig", "-pm", "--query-retired-pages")
+_ROWS_LEFT_OUT = "gpudrill: on real nodes this leaves out the rows that the lab does not read"
 # Each modelled option, with its line in the help.
 _OPTIONS = {
     "-h --help": "Print usage information and exit.",
@@ -61,6 +63,7 @@ View = Callable[[Sequence[Device]], Iterable[str | Line]]
 
 async def run(call: Call) -> int:
     if call.args and call.args[0] in _COMMANDS:
+        _check_available(call, call.args[0])
         return await _COMMANDS[call.args[0]](call)
     options = _FLAGS.parse(call.args)
     if "-h" in options or "--version" in options:
@@ -69,17 +72,29 @@ async def run(call: Call) -> int:
     modes = [flag for flag in options if flag in ("-L", "-q", *QUERIES, *SETTERS)]
     mode = modes[0] if modes else "-q" if "-x" in options else ""
     _check_combination(options, modes, mode)
+    _check_available(call, mode)
     if mode in SETTERS:
         await SETTERS[mode](call, await select(call, options.get("-i")), options[mode])
         await call.print("All done.")
         return 0
     view, interval = _view(mode, options), _interval(options)
+    if mode == "-q" and call.node.measured:
+        await call.error(_ROWS_LEFT_OUT)
     while True:
         await call.print(*view(await select(call, options.get("-i"))))
         if interval is None:
             return 0
         await call.sleep(interval)
         await call.refresh()
+
+
+def _is_available(call: Call, name: str) -> bool:
+    return not (call.node.measured and name in _ONLY_SIMULATED)
+
+
+def _check_available(call: Call, name: str) -> None:
+    if not _is_available(call, name):
+        raise NotModelled(name)
 
 
 def _check_combination(options: Mapping[str, str], modes: Sequence[str], mode: str) -> None:
@@ -127,7 +142,9 @@ def _help(call: Call) -> list[str]:
     lines += ["nvidia-smi [OPTION1 [ARG1]] [OPTION2 [ARG2]] ...", ""]
     for entry, text in _OPTIONS.items():
         names = entry.rstrip("=?").split()
+        if not _is_available(call, names[0]):
+            continue
         short, long = (f"{names[0]},", names[1]) if len(names) > 1 else ("", names[0])
         lines.append(f"    {short:<6}{long + '=' * (entry[-1] in '=?'):<24}{text}")
-    commands = ", ".join(_COMMANDS)
+    commands = ", ".join(name for name in _COMMANDS if _is_available(call, name))
     return [*lines, "", f"    Commands: {commands}", "", "(gpudrill: this lists only what the lab models.)"]

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpudrill.nodeshell.gpu.board import THROTTLES
 from gpudrill.nodeshell.gpu.options import Failure, whole
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, flags, select
-from gpudrill.nodeshell.gpu.smi.fields import REPORTED, THROTTLES, Field
+from gpudrill.nodeshell.gpu.smi.fields import Field
+from gpudrill.nodeshell.gpu.smi.measured import field_of
 from gpudrill.nodeshell.tool import Call, Line, Shown
 from gpudrill.schema.snapshot import HostProcess
 
@@ -23,47 +25,57 @@ _ENGINES = {"enc": "encoder", "dec": "decoder", "jpg": "jpeg", "ofa": "ofa"}
 class Column:
     name: str
     unit: str
-    field: Field
+    field: Field | str
 
-    def cell(self, device: Device) -> tuple[str, tuple[Shown, ...]]:
-        value = self.field.read(device)
-        if value is None:
+    def cell(self, device: Device, before: Device | None) -> tuple[str, tuple[Shown, ...]]:
+        field = field_of(device, self.field) if isinstance(self.field, str) else self.field
+        value = field.read(device) if field else None
+        if self.name == "pviol" and device.node.measured:
+            value = _capped_percent(device, before)
+        if field is None or value is None:
             return "-", ()
-        number, fact = int(value), self.field.fact
-        shown = device.shows(fact, bool(number) if fact in THROTTLES else number, str(number)) if fact else None
-        return str(number), (shown,) if shown else ()
+        number, fact = int(value), field.fact
+        shown = device.reads(fact, bool(number) if fact in THROTTLES else number, str(number)) if fact else ()
+        return str(number), shown
 
 
-def _column(name: str, unit: str, field: str) -> Column:
-    return Column(name, unit, REPORTED[field])
+def _capped_percent(device: Device, before: Device | None) -> int | None:
+    """Of the time since the last sample. A simulated GPU is capped for all of it or none."""
+    if before is None or before.now.power_capped_us is None or device.now.power_capped_us is None:
+        return None
+    capped, seconds = device.now.power_capped_us - before.now.power_capped_us, device.node.at - before.node.at
+    return min(round(capped / seconds / 1e4), 100) if seconds > 0 else None
 
 
 def _violation(name: str, unit: str, fact: str, full: int) -> Column:
-    return Column(name, unit, Field(lambda d: full * bool(d.now.clock_events & THROTTLES[fact]), fact=fact))
+    def read(device: Device) -> int | None:
+        return None if device.now.clock_events is None else full * device.now.has_event(THROTTLES[fact])
+
+    return Column(name, unit, Field(read, fact=fact))
 
 
 _GROUPS = {
     "p": (
-        _column("pwr", "W", "power.draw"),
-        _column("gtemp", "C", "temperature.gpu"),
-        _column("mtemp", "C", "temperature.memory"),
+        Column("pwr", "W", "power.draw"),
+        Column("gtemp", "C", "temperature.gpu"),
+        Column("mtemp", "C", "temperature.memory"),
     ),
     "u": (
-        _column("sm", "%", "utilization.gpu"),
-        _column("mem", "%", "utilization.memory"),
-        *(_column(name, "%", f"utilization.{engine}") for name, engine in _ENGINES.items()),
+        Column("sm", "%", "utilization.gpu"),
+        Column("mem", "%", "utilization.memory"),
+        *(Column(name, "%", f"utilization.{engine}") for name, engine in _ENGINES.items()),
     ),
-    "c": (_column("mclk", "MHz", "clocks.current.memory"), _column("pclk", "MHz", "clocks.current.sm")),
+    "c": (Column("mclk", "MHz", "clocks.current.memory"), Column("pclk", "MHz", "clocks.current.sm")),
     "v": (_violation("pviol", "%", "throttle.power", 100), _violation("tviol", "bool", "throttle.thermal", 1)),
     "m": (
-        _column("fb", "MB", "memory.used"),
-        _column("bar1", "MB", "bar1.used"),
-        _column("ccpm", "MB", "protected_memory.used"),
+        Column("fb", "MB", "memory.used"),
+        Column("bar1", "MB", "bar1.used"),
+        Column("ccpm", "MB", "protected_memory.used"),
     ),
     "e": (
-        _column("sbecc", "errs", "ecc.errors.corrected.volatile.total"),
-        _column("dbecc", "errs", "ecc.errors.uncorrected.volatile.total"),
-        _column("pci", "errs", "replays"),
+        Column("sbecc", "errs", "ecc.errors.corrected.volatile.total"),
+        Column("dbecc", "errs", "ecc.errors.uncorrected.volatile.total"),
+        Column("pci", "errs", "replays"),
     ),
     "t": (
         Column("rxpci", "MB/s", Field(lambda d: d.now.pcie_rx and d.now.pcie_rx / 1e6)),
@@ -93,8 +105,11 @@ async def dmon(call: Call) -> int:
     options = _DMON.parse(call.args[1:])
     columns = [column for letter in _letters(options, "-s", "puc", "".join(_GROUPS)) for column in _GROUPS[letter]]
 
+    last: dict[int, Device] = {}
+
     def rows(device: Device) -> Iterator[Line]:
-        cells = [column.cell(device) for column in columns]
+        cells = [column.cell(device, last.get(device.number)) for column in columns]
+        last[device.number] = device
         yield Line(_cells([text for text, _ in cells]), tuple(fact for _, shown in cells for fact in shown))
 
     names, units = _cells([column.name for column in columns]), _cells([column.unit for column in columns])
@@ -121,13 +136,13 @@ async def pmon(call: Call) -> int:
     return await _watch(call, options, names, units, rows)
 
 
-def _shares(device: Device, process: HostProcess) -> dict[str, int]:
+def _shares(device: Device, process: HostProcess) -> dict[str, int | None]:
     """A process's part of the GPU. The snapshot has only the GPU's total, which those awake share evenly."""
     awake = [other for other in device.processes if other.state == "R"] or device.processes
     shares = {"fb": process.gpu_memory_mib, "ccpm": 0}
     if device.now.utilization and device.now.mig is None and process in awake:
         shares["sm"] = min(device.now.utilization // len(awake), 99)
-        shares["mem"] = device.now.memory_utilization // len(awake)
+        shares["mem"] = (device.now.memory_utilization or 0) // len(awake)
     return shares
 
 

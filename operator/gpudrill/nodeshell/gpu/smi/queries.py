@@ -7,8 +7,9 @@ from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, program_of
 from gpudrill.nodeshell.gpu.smi.fields import ALIASES, FIELDS, Field, Reading
+from gpudrill.nodeshell.gpu.smi.measured import field_of
 from gpudrill.nodeshell.linux import host_facts
-from gpudrill.nodeshell.tool import Line, Shown
+from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.schema.snapshot import HostProcess
 
 _OF_GPU = {"timestamp": FIELDS["timestamp"]} | {
@@ -33,8 +34,7 @@ def _value(value: Reading, unit: str = "") -> Field:
 
 
 def _app(pid: int | None = None, name: str | None = None, mib: int | None = None) -> Record:
-    names = {"pid": _value(pid), "process_name": _value(name), "name": _value(name)}
-    return names | dict.fromkeys(("used_gpu_memory", "used_memory"), _value(mib, "MiB"))
+    return {"pid": _value(pid), "process_name": _value(name), "used_gpu_memory": _value(mib, "MiB")}
 
 
 def _running(device: Device, app: HostProcess) -> Record:
@@ -45,14 +45,18 @@ def _running(device: Device, app: HostProcess) -> Record:
 
 def _remaps_as_numbers(device: Device) -> Sequence[Record]:
     """This query, unlike `--query-gpu`, prints its two flags as 0 or 1."""
-    pending = Field(lambda d: int(d.now.remap_pending), fact="remap.pending")
-    failure = Field(lambda d: int(d.now.remap_failed), fact="remap.failed")
+    pending = Field(lambda d: None if d.now.remap_pending is None else int(d.now.remap_pending), fact="remap.pending")
+    failure = Field(lambda d: None if d.now.remap_failed is None else int(d.now.remap_failed), fact="remap.failed")
     return [{"remapped_rows.pending": pending, "remapped_rows.failure": failure}]
 
 
 QUERIES = {
     "--query-gpu": Query(FIELDS, aliases=ALIASES),
-    "--query-compute-apps": Query({**_OF_GPU, **_app()}, lambda d: [_running(d, app) for app in d.processes]),
+    "--query-compute-apps": Query(
+        {**_OF_GPU, **_app()},
+        lambda d: [_running(d, app) for app in d.processes if "C" in app.gpu_use],
+        {"name": "process_name", "used_memory": "used_gpu_memory"},
+    ),
     "--query-retired-pages": Query(
         _OF_GPU | {f"retired_pages.{name}": _value(None) for name in ("address", "timestamp", "cause")},
         lambda _: [{"retired_pages.cause": _value(f"{bits} Bit ECC")} for bits in ("Single", "Double")],
@@ -81,7 +85,13 @@ class Csv:
             yield ", ".join(f"{name} [{unit}]" if unit else name for name, unit in zip(self._names, units, strict=True))
         for device in devices:
             for record in self._query.records(device):
-                yield self._row(device, [record.get(name) or self._query.columns[name] for name in self._names])
+                yield self._row(device, [record.get(name) or self._field(device, name) for name in self._names])
+
+    def _field(self, device: Device, name: str) -> Field:
+        field = field_of(device, name) if name in FIELDS else self._query.columns[name]
+        if field is None:
+            raise NotModelled(f"the field {name}")
+        return field
 
     def _row(self, device: Device, fields: Sequence[Field]) -> Line:
         cells = [field.text(device, units=self._units, brackets=True) for field in fields]

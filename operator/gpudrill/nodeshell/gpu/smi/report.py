@@ -1,21 +1,24 @@
 """`nvidia-smi -q`, as text and as XML.
 
 Both come from `outline.txt`, whose rows are `LABEL | XML TAG | VALUE`, indented two spaces a level. A row without a
-value is a heading, `-` leaves a row out of that form, `{name}` is a field and `~` is a space that must stay.
+value is a heading, `-` leaves a row out of that form, `{name}` is a field and `~` is a space that must stay. A row
+whose field the device lacks is left out, and so for a real GPU are the rows with a fixed value.
 """
 
 import html
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, program_of
-from gpudrill.nodeshell.gpu.smi.fields import REPORTED
+from gpudrill.nodeshell.gpu.smi.measured import field_of
+from gpudrill.nodeshell.linux import host_facts
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
+from gpudrill.schema.snapshot import H100
 
 COLON = 55
 PROCESS_COLON = 42  # process rows kept the older drivers' column
@@ -51,12 +54,24 @@ class Row:
     tag: str
     value: str | None = None
     rows: list["Row"] = field(default_factory=list)
+    shown: tuple[Shown, ...] = ()
 
     def read(self, device: Device) -> tuple[str, tuple[Shown, ...]]:
-        if found := _FIELD.fullmatch(self.value or ""):
-            source = REPORTED[found[1]]
-            return source.text(device) + found[2], source.shown(device)
-        return self.value or "", ()
+        if (found := _FIELD.fullmatch(self.value or "")) and (source := field_of(device, found[1])):
+            return source.text(device) + found[2] * (source.read(device) is not None), source.shown(device)
+        return self.value or "", self.shown
+
+
+def _rows_of(device: Device, rows: Sequence[Row]) -> Iterator[Row]:
+    real = device.node.measured
+    for row in rows:
+        if found := _FIELD.fullmatch(row.value or ""):
+            yield from [row] if field_of(device, found[1]) else []
+        elif not real or row.tag == "processes":
+            yield replace(row, rows=list(_rows_of(device, row.rows)))
+        elif not row.tag.startswith("samples."):
+            inner = list(_rows_of(device, row.rows))
+            yield from [replace(row, rows=inner)] if any(one.label != "-" for one in inner) else []
 
 
 def _load_outline() -> list[Row]:
@@ -98,7 +113,7 @@ def text(devices: Sequence[Device], rows: Sequence[Row]) -> Iterator[str | Line]
     yield _pair(0, "Attached GPUs", devices[0].attached)
     for device in devices:
         yield Line(f"GPU {device.gpu.bus_id}", (device.shows("reachable", True, device.gpu.bus_id),))
-        yield from _text_rows(device, rows, 1)
+        yield from _text_rows(device, list(_rows_of(device, rows)), 1)
         yield ""
 
 
@@ -118,11 +133,13 @@ def _text_rows(device: Device, rows: Sequence[Row], depth: int) -> Iterator[str 
             yield Line(_pair(depth, row.label, value), shown)
 
 
-def _text_processes(device: Device) -> Iterator[str]:
-    yield "    Processes" if device.processes else _pair(1, "Processes", "None")
+def _text_processes(device: Device) -> Iterator[str | Line]:
+    yield (
+        "    Processes" if device.processes else _pair(1, "Processes", "None" if device.now.lists_processes else "N/A")
+    )
     for process in _process_rows(device):
         for order, row in enumerate(process.rows):
-            yield _pair(2 if order < 3 else 3, row.label, row.value, PROCESS_COLON)
+            yield Line(_pair(2 if order < 3 else 3, row.label, row.value, PROCESS_COLON), row.shown)
 
 
 def _process_rows(device: Device) -> Iterator[Row]:
@@ -131,19 +148,22 @@ def _process_rows(device: Device) -> Iterator[Row]:
         rows = [
             Row("GPU instance ID", "gpu_instance_id", instance),
             Row("Compute instance ID", "compute_instance_id", compute),
-            Row("Process ID", "pid", str(process.pid)),
-            Row("Type", "type", "C"),
+            Row("Process ID", "pid", str(process.pid), shown=host_facts.of_gpu_process(device.node, process)),
+            Row("Type", "type", process.gpu_use),
             Row("Name", "process_name", program_of(process)),
-            Row("Used GPU Memory", "used_memory", f"{process.gpu_memory_mib} MiB"),
+            Row(
+                "Used GPU Memory",
+                "used_memory",
+                "N/A" if process.gpu_memory_mib is None else f"{process.gpu_memory_mib} MiB",
+            ),
         ]
         yield Row("-", "process_info", rows=rows)
 
 
 def _clock_rows(device: Device) -> Iterator[Row]:
-    model = device.model
-    steps = range(model.max_sm_clock, model.idle_sm_clock - 1, -CLOCK_STEP)
+    steps = range(H100.max_sm_clock, H100.idle_sm_clock - 1, -CLOCK_STEP)
     clocks = [Row("-", "supported_graphics_clock", f"{clock} MHz") for clock in steps]
-    for memory in (model.memory_clock, LOWER_MEMORY_CLOCK):
+    for memory in (H100.memory_clock, LOWER_MEMORY_CLOCK):
         yield Row("-", "supported_mem_clock", rows=[Row("-", "value", f"{memory} MHz"), *clocks])
 
 
@@ -158,7 +178,7 @@ def xml(devices: Sequence[Device]) -> Iterator[str | Line]:
     yield f"\t<attached_gpus>{devices[0].attached}</attached_gpus>"
     for device in devices:
         yield Line(f'\t<gpu id="{device.gpu.bus_id}">', (device.shows("reachable", True, device.gpu.bus_id),))
-        yield from _xml_rows(device, OUTLINE, "\t\t")
+        yield from _xml_rows(device, list(_rows_of(device, OUTLINE)), "\t\t")
         yield from ("\t</gpu>", "")
     yield "</nvidia_smi_log>"
 

@@ -11,6 +11,7 @@ from gpudrill.schema.actions import ActionKind, NodeAction
 from gpudrill.schema.snapshot import NodeSnapshot
 
 RESET_SECONDS = 2
+NOT_SUPPORTED = 3
 _STOPPED = "Terminating early due to previous errors."
 _NO_CLOCK_PERMISSION = "The current user does not have permission to change clocks for GPU {}."
 _COMPUTE_MODES = {"0": "Default", "2": "Prohibited", "3": "Exclusive_Process"}
@@ -51,18 +52,22 @@ def _in_use(node: NodeSnapshot, devices: Sequence[Device]) -> Failure:
 async def _power_limit(call: Call, devices: Sequence[Device], value: str) -> None:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", value):
         raise _invalid("power limit", value)
-    watts, model = float(value), devices[0].model
-    if not model.min_power_limit <= watts <= model.default_power_limit:
-        complaint = (
-            f"Provided power limit {watts:.2f} W is not a valid power limit which should be between "
-            f"{model.min_power_limit:.2f} W and {model.default_power_limit:.2f} W for GPU {devices[0].gpu.bus_id}"
-        )
-        raise Failure(BAD_ARGUMENT, complaint, _STOPPED)
+    watts = float(value)
+    for device in devices:
+        least, most, address = device.model.min_power_limit, device.model.max_power_limit, device.gpu.bus_id
+        if least is None or most is None or device.now.power_limit is None:
+            raise Failure(NOT_SUPPORTED, f"Changing power management limit is not supported for GPU: {address}.")
+        if not least <= watts <= most:
+            complaint = (
+                f"Provided power limit {watts:.2f} W is not a valid power limit which should be between "
+                f"{least:.2f} W and {most:.2f} W for GPU {address}"
+            )
+            raise Failure(BAD_ARGUMENT, complaint, _STOPPED)
     _need_admin(call, devices, "Failed to set power management limit for GPU {}: Insufficient Permissions")
     await _send(call, devices, "power_limit", value=watts)
     for device in devices:
         text = f"Power limit for GPU {device.gpu.bus_id} was set to {watts:.2f} W from {device.now.power_limit:.2f} W."
-        await call.print(Line(text, (device.shows("power.limit", watts, f"{watts:.2f}"),)))
+        await call.print(Line(text, device.reads("power.limit", watts, f"{watts:.2f}")))
 
 
 async def _lock_clocks(call: Call, devices: Sequence[Device], value: str) -> None:
@@ -71,6 +76,7 @@ async def _lock_clocks(call: Call, devices: Sequence[Device], value: str) -> Non
         raise _invalid("GPU clocks", value)
     _need_admin(call, devices, _NO_CLOCK_PERMISSION)
     await _send(call, devices, "lock_clocks", value=high)
+    low = high if call.node.measured else low  # the action has one figure, and a real GPU is held at it
     for device in devices:
         await call.print(f'GPU clocks set to "(gpuClkMin {low}, gpuClkMax {high})" for GPU {device.gpu.bus_id}')
 
@@ -91,7 +97,8 @@ async def _compute_mode(call: Call, devices: Sequence[Device], value: str) -> No
     await _send(call, devices, "compute_mode", mode)
     for device in devices:
         verb = "Compute mode is already set" if device.now.compute_mode == mode else "Set compute mode"
-        await call.print(f"{verb} to {mode.upper()} for GPU {device.gpu.bus_id}.")
+        text = f"{verb} to {mode.upper()} for GPU {device.gpu.bus_id}."
+        await call.print(Line(text, (device.shows("compute.mode", mode, mode.upper()),)))
 
 
 async def _persistence_mode(call: Call, devices: Sequence[Device], value: str) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import Device, program_of
+from gpudrill.nodeshell.gpu.smi.measured import field_of, text_of
 from gpudrill.nodeshell.linux import host_facts
-from gpudrill.nodeshell.tool import Line
+from gpudrill.nodeshell.tool import Line, Shown
 
 _EDGE = "+" + "-" * 89 + "+"
 _RULE = "+-----------------------------------------+------------------------+----------------------+"
@@ -23,6 +24,18 @@ _PROCESS_HEADING = (
     "|" + "=" * 89 + "|",
 )
 _NAME_WIDTH = 37
+_MODEL_WIDTH = 27
+_SWITCH = {"Enabled": "On", "Disabled": "Off"}
+_READINGS = {
+    "fan.speed": "%",
+    "temperature.gpu": "C",
+    "power.draw": "W",
+    "enforced.power.limit": "W",
+    "memory.used": "MiB",
+    "memory.total": "MiB",
+    "utilization.gpu": "%",
+}
+_TAGGED = ("ecc.uncorrectable", "temperature", "power.draw", "power.limit", "utilization")
 
 
 def table(devices: Sequence[Device]) -> Iterator[str | Line]:
@@ -41,43 +54,51 @@ def table(devices: Sequence[Device]) -> Iterator[str | Line]:
     yield _EDGE
 
 
+def _cell(device: Device, name: str, unit: str = "") -> tuple[str, tuple[Shown, ...]]:
+    """A whole number with its unit, and what it shows."""
+    field = field_of(device, name)
+    if field is None or (value := field.read(device)) is None:
+        return "N/A", ()
+    text = f"{int(value)}{unit}"
+    return text, device.reads(field.fact, int(value), text) if field.fact in _TAGGED else ()
+
+
 def _gpu_rows(device: Device) -> Iterator[str | Line]:
-    now, gpu = device.now, device.gpu
-    errors, divided = now.volatile_errors.uncorrectable, now.mig is not None
-    ecc = "On" if divided else errors
-    persistence = "On " if now.persistence_mode else "Off"
+    gpu, name = device.gpu, device.model.name
+    name = name if len(name) <= _MODEL_WIDTH else name[: _MODEL_WIDTH - 3] + "..."
+    persistence, display, ecc = (
+        _SWITCH.get(text_of(device, field), "N/A")
+        for field in ("persistence_mode", "display_active", "ecc.mode.current")
+    )
+    errors, counted = _cell(device, "ecc.errors.uncorrected.volatile.total")
+    ecc = errors if ecc == "On" and device.now.mig is None else ecc
     yield Line(
-        f"| {device.number:>3}  {gpu.model.name:<30} {persistence} |   {gpu.bus_id} Off | {ecc:>20} |",
-        (device.shows("reachable", True, gpu.bus_id), device.shows("ecc.uncorrectable", errors, str(errors))),
+        f"| {device.number:>3}  {name:<30} {persistence:<3} |   {gpu.bus_id} {display:>3} | {ecc:>20} |",
+        (device.shows("reachable", True, gpu.bus_id), *(counted if ecc == errors else ())),
     )
-    heat, draw, cap, busy = (
-        f"{now.temperature}C",
-        f"{int(now.power)}W",
-        f"{int(now.power_limit)}W",
-        "N/A" if divided else f"{now.utilization}%",
-    )
-    mode = now.compute_mode.replace("Exclusive_Process", "E. Process")
-    memory = f"{now.memory_used_mib:>7}MiB / {gpu.model.memory_mib:>6}MiB"
+    cells = [_cell(device, field, unit) for field, unit in _READINGS.items()]
+    fan, heat, draw, cap, used, total, busy = (text for text, _ in cells)
+    mode, state = text_of(device, "compute_mode").replace("Exclusive_", "E. "), text_of(device, "pstate")
+    shown = [fact for _, facts in cells for fact in facts]
+    shown += [device.shows("compute.mode", device.now.compute_mode, mode)] if device.now.compute_mode else []
     yield Line(
-        f"| N/A {heat:>5}    P0 {draw:>15} / {cap:>5} | {memory} | {busy:>7} {mode:>12} |",
-        (
-            device.shows("temperature", now.temperature, heat),
-            device.shows("power.draw", int(now.power), draw),
-            device.shows("power.limit", int(now.power_limit), cap),
-            *(() if divided else (device.shows("utilization", now.utilization, busy),)),
-        ),
+        f"|{fan:>4} {heat:>5} {state:>5} {draw:>15} / {cap:>5} | {used:>10} / {total:>9} | {busy:>7} {mode:>12} |",
+        tuple(shown),
     )
-    mig = "Enabled" if divided else "Disabled"
+    mig = text_of(device, "mig.mode.current")
     yield Line(f"|{'':41}|{'':24}|{mig:>21} |", instances.shows_mode(device, mig))
 
 
 def _process_rows(device: Device) -> Iterator[Line]:
+    if not device.now.lists_processes:
+        yield Line(f"| {device.number:>4}   {'The driver does not list its processes':<81}|")
     for process in device.processes:
         name, (instance, compute) = program_of(process), instances.ids_of(device, process)
         if len(name) > _NAME_WIDTH:
             name = "..." + name[3 - _NAME_WIDTH :]
+        memory = "N/A" if process.gpu_memory_mib is None else f"{process.gpu_memory_mib}MiB"
         yield Line(
-            f"| {device.number:>4}   {instance:^3}  {compute:^3} {process.pid:>15}      C   "
-            f"{name:<{_NAME_WIDTH}} {process.gpu_memory_mib:>5}MiB |",
+            f"| {device.number:>4}   {instance:^3}  {compute:^3} {process.pid:>15} {process.gpu_use:>6}   "
+            f"{name:<{_NAME_WIDTH}}{memory:>9} |",
             (*host_facts.of_gpu_process(device.node, process), *instances.shows_tenants(device, str(process.pid))),
         )
