@@ -29,9 +29,9 @@ def draw(content: Library, seed: int | None, page: str | None, mix: str | None, 
     content.pick(0, page)  # refuses a page that has no scenario
     wanted = by_need(content, read_history(attempts), page and content.runbook(page).rules.page, rng)
     # A seed that gives this scenario by itself, so that the same command with it is the same drill for anyone.
-    while content.pick(seed := rng.randrange(SEEDS), page) != wanted:
+    while content.pick(fitting := rng.randrange(SEEDS), page) != wanted:
         pass
-    return wanted, seed
+    return wanted, fitting
 
 
 def by_seed(content: Library, seed: int, page: str | None, mix: str | None) -> str:

@@ -52,6 +52,13 @@ class Slot(Model):
     seed: Seed | None = None
     count: Whole = Field(default=1, ge=1, le=MOST_DRILLS)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_keys(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise ValueError(f"say what {data[:60]!r} is, as in `- page: {data[:60]}`")
+        return data
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.page and self.scenario:
@@ -105,7 +112,7 @@ def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
 
 
-def read_exam(path: Path, folder: Path | None = None) -> Paper:
+def read_exam(path: Path, folder: Path | None = None, backend: str | None = None) -> Paper:
     """`path` may be a shipped set's name. `folder` takes the place of the content that the file names."""
     if not path.is_file():
         if str(path).casefold() not in shipped():
@@ -123,7 +130,7 @@ def read_exam(path: Path, folder: Path | None = None) -> Paper:
         folder = (path.parent / exam.content.strip().replace("\\", "/")).absolute()
         if not folder.exists():
             document.fail(("content",), f"content: {folder} does not exist. It is looked for beside the exam file.")
-    content = library.load(folder)
+    content = library.load(folder, backend=backend)
     slots = [_checked(slot, content, document, index) for index, slot in enumerate(exam.drills)]
     return Paper(exam.model_copy(update={"drills": slots, "content": None}), folder, content)
 

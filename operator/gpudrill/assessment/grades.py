@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpudrill.grading import score
 from gpudrill.grading.debrief import Debrief, debrief
+from gpudrill.grading.score import Note
 from gpudrill.schema.record import Mode, Record, read_record
 
 
@@ -27,7 +28,7 @@ class Grade:
     seed: int
     mode: Mode
     hint_cost: int
-    notes: list[score.Note]
+    notes: list[Note]
     debrief: Debrief
 
     def as_json(self) -> dict[str, object]:

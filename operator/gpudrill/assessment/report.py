@@ -13,7 +13,7 @@ from gpudrill.assessment.exams import Exam
 from gpudrill.assessment.history import UNGRADABLE
 from gpudrill.assessment.results import Result, read_result
 from gpudrill.assessment.verdicts import Marked, Row, Standard, judge
-from gpudrill.content.library import Library
+from gpudrill.content import library
 from gpudrill.content.parsing import load_one
 from gpudrill.grading.score import PARTS
 from gpudrill.schema.errors import UsageError
@@ -39,7 +39,7 @@ class Report:
     parts: dict[str, float]  # the mean points won in each part of the grade
     confusions: list[patterns.Confusion]
     habits: list[patterns.Habit]
-    content: str  # the hash of the content that they were regraded by
+    content: dict[str, str]  # for each backend, the hash of the content that its results were regraded by
     damaged: list[str]  # what is wrong with each file that is left out
     copies: list[str]  # files that hold the same sitting as another
 
@@ -54,13 +54,16 @@ class Report:
         return report_html.render(self)
 
 
-def report_on(places: Iterable[Path], content: Library, exam: Exam | None = None) -> Report:
+def report_on(places: Iterable[Path], content: Path | None, exam: Path | None) -> Report:
     """Without the trainer's `exam`, a result is held to the shipped set of its title, or else to its own copy."""
     found, damaged, copies = _read(places)
-    known, digest = _shipped(), digests.of_library(content)
+    known, standards = _shipped(), _standards({result.backend for _, result, _ in found}, content, exam)
     judged: list[tuple[Row, list[Record]]] = []
     for path, result, intact in found:
-        standard = Standard(content, digest, exam or known.get(result.exam.title.casefold()))
+        if (standard := standards.get(result.backend)) is None:
+            damaged.append(f"{path} was played on {result.backend}, which your exam or content does not fit.")
+            continue
+        standard = dataclasses.replace(standard, exam=standard.exam or known.get(result.exam.title.casefold()))
         try:
             row, records = judge(result, standard, intact=intact)
         except UNGRADABLE:
@@ -80,10 +83,26 @@ def report_on(places: Iterable[Path], content: Library, exam: Exam | None = None
         {part: round(fmean(drill.parts[part] for drill in played), 1) for part in PARTS if played},
         patterns.confusions(records),
         patterns.habits(records),
-        digest,
+        {backend: standard.content_digest for backend, standard in standards.items()},
         damaged,
         copies,
     )
+
+
+def _standards(backends: set[str], folder: Path | None, exam: Path | None) -> dict[str, Standard]:
+    """Real nodes have content of their own. The trainer's files are at fault only if they fit no backend."""
+    standards, errors = {}, []
+    for backend in sorted(backends):
+        try:
+            paper = exams.read_exam(exam, folder, backend) if exam else None
+            content = paper.library if paper else library.load(folder, backend=backend)
+        except UsageError as error:
+            errors.append(error)
+        else:
+            standards[backend] = Standard(content, digests.of_library(content), paper.exam if paper else None)
+    if errors and not standards:
+        raise errors[0]
+    return standards
 
 
 def _read(places: Iterable[Path]) -> tuple[list[tuple[Path, Result, bool]], list[str], list[str]]:

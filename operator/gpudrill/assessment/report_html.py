@@ -29,9 +29,9 @@ def _tag(name: str, *children: Node, kind: str = "", **attributes: str) -> Eleme
     return element
 
 
-def _table(header: Sequence[str], rows: Iterable[Element]) -> Element:
+def _table(header: Sequence[str], rows: Iterable[Element], kind: str = "") -> Element:
     head = _tag("thead", _tag("tr", *(_tag("th", title, scope="col") for title in header)))
-    return _tag("div", _tag("table", head, _tag("tbody", *rows)), kind="scroll")
+    return _tag("div", _tag("table", head, _tag("tbody", *rows), kind=kind), kind="scroll")
 
 
 def _row(*cells: Node | float, kind: str = "") -> Element:
@@ -62,19 +62,24 @@ def render(report: "Report") -> str:
     body = _tag("main", _tag("h1", "Class report"), *_summary(report), *_people(report), *_lessons(report))
     if left_out := [*report.damaged, *report.copies]:
         body.extend([_tag("h2", "Files left out", id="left-out"), _list(left_out)])
-    about = f"Regraded by gpudrill with the content {report.content[:19]}. A result is no proof against cheating: "
+    hashes = " and ".join(sorted({digest[:19] for digest in report.content.values()}))
+    about = f"Regraded by gpudrill with the content {hashes}. A result is no proof against cheating: "
     body.append(_tag("footer", about, "whoever controls a machine can read its answers and edit its files."))
     page = tostring(_tag("html", head, _tag("body", body), lang="en"), encoding="unicode", method="html")
     return "<!DOCTYPE html>\n" + page.encode(errors="replace").decode() + "\n"
 
 
 def _summary(report: "Report") -> list[Element]:
-    verdicts = [row.verdict for row in report.sittings if row.counted or row.changed]
+    verdicts: list[str] = [row.verdict for row in report.sittings if row.counted or row.changed]
     tiles = [
-        _tag("p", _tag("strong", str(verdicts.count(verdict))), f"{sign} {'to check' if sign == '?' else verdict}",
-             kind=verdict.replace(" ", "-"))
+        _tag(
+            "p",
+            _tag("strong", str(verdicts.count(verdict))),
+            f"{sign} {'to check' if sign == '?' else verdict}",
+            kind=verdict.replace(" ", "-"),
+        )
         for verdict, sign in _SIGNS.items()
-    ]  # fmt: skip
+    ]
     if report.damaged:
         tiles.append(_tag("p", _tag("strong", str(len(report.damaged))), _tag("a", "unreadable", href="#left-out")))
     return [_tag("div", *tiles, kind="tiles")]
@@ -85,7 +90,7 @@ def _people(report: "Report") -> list[Element]:
     for title in dict.fromkeys(row.exam for row in report.sittings):
         rows = [_sitting(row) for row in report.sittings if row.exam == title]
         header = ("Learner", "Verdict", "Passed", "Score", "Minutes", "Drills and notes")
-        parts += [_tag("h3", _tag("bdi", title)), _table(header, rows)]
+        parts += [_tag("h3", _tag("bdi", title)), _table(header, rows, "people")]
     rule = "Ready means enough drills passed, and no forbidden action in any. Open a row's drills for their detail."
     return [*parts, _tag("p", rule, kind="quiet")]
 
@@ -94,7 +99,7 @@ def _sitting(row: Row) -> Element:
     chips = _tag("summary", *map(_chip, row.drills))
     finished = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(row.finished_at))
     source = _tag("p", f"Finished {finished} on {row.backend}. {row.file}", kind="quiet")
-    detail = _tag("details", chips, _tag("ol", *(_tag("li", _story(drill)) for drill in row.drills)), source)
+    detail = _tag("details", chips, _tag("ol", *map(_story, row.drills)), source)
     forbidden = [f"Forbidden: {why}" for drill in row.drills for why in drill.forbidden]
     return _row(
         _tag("bdi", row.learner, kind="name"),
@@ -114,22 +119,21 @@ def _chip(drill: Marked) -> Element:
     return _tag("span", f"{sign} {drill.score}", kind=f"chip {kind}", title=drill.page)
 
 
-def _story(drill: Marked) -> str:
-    start = f"{drill.page}, {drill.scenario}, seed {drill.seed}: "
-    if not drill.played:
-        return start + "not played."
-    named = "the right cause" if drill.named == drill.cause else drill.named or "no cause"
-    lost = ", ".join(
-        f"{whole - drill.parts[part]} in {part}" for part, whole in PARTS.items() if drill.parts[part] < whole
+def _story(drill: Marked) -> Element:
+    how = f"{drill.minutes:g} min" if drill.played else "not played"
+    return _tag(
+        "li", f"{drill.page}: ", _tag("code", drill.scenario), f", seed {drill.seed}, {how}", _list(drill.losses)
     )
-    return f"{start}named {named} in {drill.minutes:g} minutes{f', and lost {lost}' if lost else ''}."
 
 
 def _lessons(report: "Report") -> list[Element]:
     if not report.pages:
         return []
     pages = [_row(found.page, _bar(found.passed, found.played), found.mean_score) for found in report.pages]
-    parts = [_row(part.capitalize(), _bar(won, PARTS[part])) for part, won in report.parts.items()]
+    parts = [
+        _row(part.replace("handover", "hand-over").capitalize(), _bar(won, PARTS[part]))
+        for part, won in report.parts.items()
+    ]
     confusions = [
         _row(found.times, found.page, _tag("code", found.cause), _tag("code", found.named), found.tell)
         for found in report.confusions

@@ -36,6 +36,7 @@ class Marked:
     score: int = 0
     passed: bool = False
     parts: dict[str, int] = field(default_factory=dict)
+    losses: list[str] = field(default_factory=list)  # why points were lost, as the debrief says it
     forbidden: list[str] = field(default_factory=list)
     minutes: float = 0
 
@@ -62,11 +63,8 @@ class Row:
 
 def judge(result: Result, standard: Standard | None = None, *, intact: bool = True) -> tuple[Row, list[Record]]:
     """Also gives the records as they were graded. With no standard, each is graded by the rules that it carries."""
-    notes, doubts = [], []  # a doubt keeps a pass from being taken at its word
-    drills = result.drills
-    if standard:
-        drills = [_under(standard.content, drill) for drill in drills]
-        notes, doubts = _differences(result, standard)
+    drills = [_under(standard.content, drill) for drill in result.drills] if standard else result.drills
+    notes, doubts = _differences(result, standard) if standard else ([], [])
     marked = [_mark(drill) for drill in drills]
     needed = result.exam.to_pass
     if standard and standard.exam and standard.exam.terms() == result.exam.terms():
@@ -132,6 +130,7 @@ def _mark(drill: SetDrill) -> Marked:
         score=grade.score,
         passed=grade.passed,
         parts=grade.parts,
+        losses=[note.text for note in grade.notes if note.lost or note.fatal],
         forbidden=patterns.forbidden_actions(record),
         minutes=round(drill.seconds / 60, 1),
     )
@@ -160,6 +159,7 @@ def _has_other_content(result: Result, standard: Standard) -> bool:
 
 
 def _differences(result: Result, standard: Standard) -> tuple[list[str], list[str]]:
+    """Notes, and the doubts that keep a pass from being taken at its word."""
     notes, doubts = [], []
     scenarios, runbooks = _changed(result, standard.content)
     if standard.exam and standard.exam.terms() != result.exam.terms():

@@ -37,13 +37,12 @@ def exam(file: Path | None, name: str | None, check: bool, finish: bool, as_json
     FILE is a trainer's exam file, or a shipped set: associate (30 minutes) or on-call (120). Run bare, this opens the
     next drill, or the one that you left. Whoever controls this machine can read the answers.
     """
-    from gpudrill.assessment.exams import read_exam
     from gpudrill.lab.home import Home
 
     if check:
         if file is None or finish:
             raise UsageError("--check takes an exam FILE, and nothing to finish.")
-        paper = read_exam(file, options["content"]).exam
+        paper = _read(file, options)
         if as_json:
             output.print_json(paper.model_dump(exclude={"content"}) | {"pass": paper.to_pass})
         else:
@@ -53,7 +52,7 @@ def exam(file: Path | None, name: str | None, check: bool, finish: bool, as_json
     if finish and not resuming:
         raise UsageError("No exam is in progress, so there is none to finish.")
     if file and not resuming and not as_json:
-        output.say(_terms(read_exam(file, options["content"]).exam))
+        output.say(_terms(_read(file, options)))
         output.say(_RULES)
         name = click.prompt("Your name") if asking and name is None else name
     sitting = gpudrill.exam(file, name=name, **options)
@@ -64,6 +63,16 @@ def exam(file: Path | None, name: str | None, check: bool, finish: bool, as_json
     if finish:
         sitting.finish()
     _go_on(sitting, as_json)
+
+
+def _read(file: Path, options: dict[str, Any]) -> "Exam":
+    from gpudrill.assessment import exams
+    from gpudrill.lab import launcher
+
+    backend = launcher.Options(backend=options["backend"], bin_dir=options["bin_dir"]).chosen_backend
+    paper = exams.read_exam(file, options["content"], backend)
+    exams.draw(paper.exam, paper.library, backend, 0)  # refuses one that cannot be sat there
+    return paper.exam
 
 
 def _terms(paper: "Exam") -> str:
@@ -78,7 +87,7 @@ def _go_on(sitting: "gpudrill.Sitting", as_json: bool) -> None:
         lab = sitting.open_drill(step, downloading)
     status = sitting.status()
     if as_json:
-        output.print_json((lab.description if lab else {}) | {"exam": status})
+        output.print_json((running._described(lab) if lab else {}) | {"exam": status})
     elif lab is None:
         show_standing(sitting)
     else:
@@ -100,7 +109,7 @@ def show_standing(sitting: "gpudrill.Sitting") -> None:
     if row is None:
         left = output.time_left(status["seconds_left"])
         output.say(
-            f"{status['done']} of {status['drills']} drills are handed in, and the clock stands at {left}. "
+            f"{status['done']} of {status['drills']} drills handed in, with {left}. The clock is stopped. "
             "Go on with `gpudrill exam`.",
             "EXAM  ",
         )

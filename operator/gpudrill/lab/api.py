@@ -21,6 +21,8 @@ class Lab:
         if not self.home.is_up():
             if self.home.address.exists():
                 raise self._failure("The lab has stopped.")
+            if self.home.exam.exists():
+                raise UsageError("No lab is running. Go on with your exam with `gpudrill exam`.")
             raise UsageError("No lab is running. Begin a drill with `gpudrill start`, or explore with `gpudrill up`.")
         try:
             self.description: dict[str, Any] = json.loads(self.home.address.read_text())
@@ -32,7 +34,8 @@ class Lab:
     def _failure(self, otherwise: str) -> LabError:
         left = self.home.lab / "failure"
         why = left.read_text() if left.exists() else otherwise
-        return LabError(f"{why} This does not count against you. Begin again with `gpudrill start`.")
+        command = "exam" if self.home.exam.exists() else "start"
+        return LabError(f"{why} This does not count against you. Begin again with `gpudrill {command}`.")
 
     def environment(self) -> dict[str, str]:
         """The variables that point a shell at this lab."""

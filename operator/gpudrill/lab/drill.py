@@ -55,8 +55,8 @@ class Drill:
         return [Alert(found["alert"], found["summary"]) for found in self._lab.status()["alerts"]]
 
     def runbook(self, page: str | None = None) -> Runbook:
-        content = self._lab.description["content"]
-        found = library.load(Path(content) if content else None).runbook(page or self.page.alert)
+        content, backend = self._lab.description["content"], self._lab.description["backend"]
+        found = library.load(Path(content) if content else None, backend=backend).runbook(page or self.page.alert)
         causes = {cause.cause: cause.title for cause in found.rules.causes}
         blocks = {
             name: list(filter(str.strip, block.commands.replace("\\\n", " ").splitlines()))

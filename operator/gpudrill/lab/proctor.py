@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from gpudrill.lab.request import Request
 from gpudrill.lab.service import Service
 from gpudrill.schema.errors import GpudrillError, UsageError
 from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Record
 
 LOOK_SECONDS = 0.25
 
@@ -25,12 +27,13 @@ class Proctor(Service):
     def __init__(self, *parts: Any, seconds: float, **named: Any) -> None:
         super().__init__(*parts, **named)
         self._deadline = self.attempt.record.paged_at + seconds
+        self._ended_at: float | None = None
         self._ending: asyncio.Task[str] | None = None
         self._watching = asyncio.create_task(self._end_in_time())
 
     @property
     def _seconds_left(self) -> float:
-        return 0 if self._ending else max(self._deadline - time.time(), 0)
+        return 0 if self._ended_at else max(self._deadline - time.time(), 0)
 
     async def _end_in_time(self) -> None:
         while self._seconds_left:  # by the wall clock, which unlike a timer goes on while the machine sleeps
@@ -38,18 +41,22 @@ class Proctor(Service):
         with contextlib.suppress(GpudrillError):  # whoever submits is told
             await self.call_conclude()
 
-    async def _end(self, at: float) -> str:
-        await super().call_conclude()
+    async def _end(self) -> str:
+        record = Record.model_validate_json(await super().call_conclude())
         # The wait for pods to settle is not the learner's time.
-        return self.attempt.concluded().model_copy(update={"submitted_at": at}).model_dump_json()
+        return record.model_copy(update={"submitted_at": self._ended_at}).model_dump_json()
 
     async def call_conclude(self) -> str:
         _ = self.attempt.record  # refuses a second submit
-        self._ending = self._ending or asyncio.create_task(self._end(min(time.time(), self._deadline)))
+        self._ended_at = self._ended_at or min(time.time(), self._deadline)
+        if self._ending is None or (self._ending.done() and self._ending.exception()):
+            self._ending = asyncio.create_task(self._end())
         return await asyncio.shield(self._ending)
 
     async def call_status(self) -> Object:
-        return await super().call_status() | {"seconds_left": round(self._seconds_left, 1)}
+        return await super().call_status() | {
+            "seconds_left": math.ceil(self._seconds_left * 10) / 10
+        }  # 0 only once it is over
 
     async def call_diagnose(self, *parts: Any, **named: Any) -> Object:
         if not self._seconds_left and not self.attempt.submitted:

@@ -51,10 +51,7 @@ class Sitting:
     @classmethod
     def begin(cls, home: Home, options: launcher.Options, paper: exams.Paper, name: str, out: Path | None) -> Self:
         """Nothing is kept until the first drill has been started."""
-        try:
-            learner = tidy_name(name)
-        except ValueError as error:
-            raise UsageError(f"Give your name with --name: {error}.") from None
+        learner = _learner(name)
         if exam_rules.seconds_left(home) is None:
             launcher.refuse_during_a_drill(home)
         exam, content, backend = paper.exam, paper.library, options.chosen_backend
@@ -94,7 +91,7 @@ class Sitting:
         if (state := _load(home)) is None:
             return None
         result = state.result
-        same_name = name is None or " ".join(name.split()).casefold() == result.learner.casefold()
+        same_name = name is None or _learner(name).casefold() == result.learner.casefold()
         if not same_name or (paper and paper.exam != result.exam):
             raise UsageError(
                 f"{result.learner} is in the middle of {result.exam.title} here. "
@@ -141,10 +138,10 @@ class Sitting:
             except LabError as error:
                 drills[index].lab_failures += 1
                 self._save()
-                raise LabError(f"{error}\nThis costs you nothing. Try again with `gpudrill exam`.") from None
+                raise LabError(f"{error} This costs you nothing. Try again with `gpudrill exam`.") from None
             self._state.open, self.begun_again = index, drills[index].lab_failures > 0
             self._save()
-            write_atomically(self._home.deadline, f"{time.time() + lab.status()['seconds_left']:.0f}\n")
+            write_atomically(self._home.deadline, f"{int(time.time() + lab.status()['seconds_left']) - 1}\n")
             return lab
 
     def settle(self) -> bool:
@@ -179,9 +176,12 @@ class Sitting:
     def _take_stock(self, *, hand_in: bool) -> None:
         state, left = self._state, exam_rules.seconds_left(self._home)
         if left is not None and state.open is not None and (hand_in or not left):
-            with contextlib.suppress(LabError):
+            try:
                 Lab(self._home).submit()
-            left = exam_rules.seconds_left(self._home)
+            except LabError:
+                if not hand_in and exam_rules.seconds_left(self._home) is not None:
+                    raise  # the lab still has the attempt, so it can be submitted again
+            left = None
         for index, drill in enumerate(state.result.drills):
             fresh = [path for path in _records(self._home, drill.scenario, drill.seed) if path.name not in state.known]
             if fresh and not drill.record:
@@ -209,7 +209,7 @@ class Sitting:
             difficulty=drill.difficulty,
             exam_seconds=self._seconds_left(),
         )
-        content = library.load(options.content)
+        content = library.load(options.content, backend=options.backend)
         if drill.scenario not in content.scenarios:
             raise UsageError("The exam's content has lost a scenario. Put it back, or run `gpudrill exam --finish`.")
         drill.content = digests.of_scenario(content, drill.scenario)
@@ -232,6 +232,13 @@ class Sitting:
         self.row.file = str(self.result)
         self._home.exam.unlink()
         return self.result
+
+
+def _learner(name: str) -> str:
+    try:
+        return tidy_name(name)
+    except ValueError as error:
+        raise UsageError(f"Give your name with --name: {error}.") from None
 
 
 def _records(home: Home, scenario: str, seed: int) -> list[Path]:

@@ -30,7 +30,8 @@ def _options(**given: Any) -> launcher.Options:
     known = [field.name for field in dataclasses.fields(launcher.Options) if field.name not in _NOT_A_DRILLS]
     found: dict[str, Any] = {name: os.environ.get(f"GPUDRILL_{name.upper()}") or None for name in _FROM_ENVIRONMENT}
     found |= {choose("option", name, known): value for name, value in given.items() if value is not None}
-    return launcher.Options(**found | {name: _path(found[name]) for name in ("content", "bin_dir")})
+    found |= {name: _path(found[name]) for name in ("content", "bin_dir")}
+    return launcher.Options(**found)
 
 
 def start(
@@ -62,7 +63,8 @@ def down(*, home: Location | None = None) -> bool:
 
 def progress(*, backend: str | None = None, content: Location | None = None, home: Location | None = None) -> Progress:
     options = _options(backend=backend, content=content)
-    return progress_in(Home(_path(home)).attempts, library.load(options.content).on(options.chosen_backend))
+    loaded = library.load(options.content, backend=options.chosen_backend)
+    return progress_in(Home(_path(home)).attempts, loaded.on(options.chosen_backend))
 
 
 def exam(
@@ -77,7 +79,7 @@ def exam(
 ) -> Sitting:
     """Begin an exam, or take up the one that is in progress. `file` may also be the name of a shipped set."""
     options, place = _options(backend=backend, content=content, **more), Home(_path(home))
-    paper = None if file is None else read_exam(Path(file), options.content)
+    paper = None if file is None else read_exam(Path(file), options.content, options.chosen_backend)
     if sitting := Sitting.resume(place, options, paper, name):
         return sitting
     if paper is None:
@@ -89,7 +91,5 @@ def report(
     results: Location | Iterable[Location], *, exam: Location | None = None, content: Location | None = None
 ) -> Report:
     """Regrade result files, which may be given as folders or patterns, by your own runbooks."""
-    folder = _options(content=content).content
-    paper = None if exam is None else read_exam(Path(exam), folder)
     given = [results] if isinstance(results, str | os.PathLike) else results
-    return report_on(map(Path, given), paper.library if paper else library.load(folder), paper.exam if paper else None)
+    return report_on(map(Path, given), _options(content=content).content, None if exam is None else Path(exam))
