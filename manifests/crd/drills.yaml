@@ -41,6 +41,15 @@ spec:
                   enum: [easy, normal, hard]
                   default: normal
                   description: Easy is a quiet cluster. Hard has a milder fault and a misleading side alert.
+                nodes:
+                  type: array
+                  maxItems: 64
+                  items: {type: string, maxLength: 253}
+                  description: The real nodes that the drill holds. Only `gpudrill start` makes such a Drill.
+                leaseSeconds:
+                  type: integer
+                  minimum: 1
+                  description: The agents restore those nodes if `status.renewed` stays the same for this long.
             status:
               type: object
               properties:
@@ -48,6 +57,7 @@ spec:
                   type: string
                   enum: [Preparing, Running, Failed]
                 message: {type: string, description: Why the drill failed.}
+                renewed: {type: string, format: date-time, description: When the workstation last renewed the lease.}
                 observedGeneration: {type: integer, format: int64}
                 page:
                   type: object

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from gpudrill.cli import output
+from gpudrill.cli import output, real_nodes
 from gpudrill.cli.output import json_option
-from gpudrill.cli.running import backend_option, bin_dir_option, content_option, difficulty_option
+from gpudrill.cli.running import backend_option, bin_dir_option, content_option, difficulty_option, edition_option
 
 
 @click.group()
@@ -18,15 +18,18 @@ def scenario() -> None:
 
 
 @scenario.command("list")
+@edition_option
 @content_option
 @json_option
-def list_scenarios(content: Path | None, as_json: bool) -> None:
+def list_scenarios(backend: str | None, content: Path | None, as_json: bool) -> None:
     """List the scenarios. Their ids give their causes away."""
     from gpudrill.content import library
 
+    loaded = library.load(content, backend=backend)
+    backends, listed = library.backends_by_id(loaded), loaded.on(backend) if backend else loaded
     found = [
-        {"id": name, "page": item.page, "cause": item.cause, "backends": library.backends(item), "title": item.title}
-        for name, item in sorted(library.load(content).scenarios.items(), key=lambda pair: (pair[1].page, pair[0]))
+        {"id": name, "page": item.page, "cause": item.cause, "backends": backends[name], "title": item.title}
+        for name, item in sorted(listed.scenarios.items(), key=lambda pair: (pair[1].page, pair[0]))
     ]
     if as_json:
         output.print_json(found)
@@ -35,6 +38,8 @@ def list_scenarios(content: Path | None, as_json: bool) -> None:
             ("ID", "PAGE", "CAUSE", "BACKENDS"),
             ((row["id"], row["page"], row["cause"], ",".join(row["backends"])) for row in found),
         )
+        if not backend:
+            click.echo("Real GPU nodes have more of their own: add --backend cluster.", err=True)
 
 
 @scenario.command()
@@ -73,18 +78,19 @@ def new(name: str, like: str | None, page: str | None, content: Path, as_json: b
 
 @scenario.command()
 @click.argument("path", type=click.Path(path_type=Path), required=False)
+@edition_option
 @content_option
 @json_option
-def validate(path: Path | None, content: Path | None, as_json: bool) -> None:
+def validate(path: Path | None, backend: str | None, content: Path | None, as_json: bool) -> None:
     """Check a folder of scenarios and runbooks, or one file, without a lab."""
     from gpudrill.content import folders, library
 
     if path is None:
-        found = library.load(content)
+        found = library.load(content, backend=backend)
     elif path.is_dir():
-        found = library.load(folders.folder_of(path) or path)
+        found = library.load(folders.folder_of(path) or path, backend=backend)
     else:
-        found = library.load(content or (folders.folder_of(path) if path.exists() else None), path)
+        found = library.load(content or (folders.folder_of(path) if path.exists() else None), path, backend)
     asked = path or content
     checked = [
         {"id": name, "page": item.page, "cause": item.cause}
@@ -124,6 +130,7 @@ def schema(kind: str) -> None:
 )
 @difficulty_option
 @backend_option
+@real_nodes.drill_options
 @content_option
 @bin_dir_option
 @json_option

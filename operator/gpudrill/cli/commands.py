@@ -2,10 +2,19 @@
 
 import click
 
-from gpudrill.cli import answering, assessing, authoring, console, examining, investigating, running
+from gpudrill.cli import answering, assessing, authoring, console, examining, investigating, real_nodes, running
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run a lab": [running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor],
+    "Run a lab": [
+        running.start,
+        running.up,
+        running.shell,
+        running.status,
+        running.env,
+        running.down,
+        running.doctor,
+        real_nodes.restore,
+    ],
     "Investigate": [
         console.console,
         *(investigating.runbook, investigating.kubectl, investigating.ssh, investigating.query, investigating.changes),

@@ -9,7 +9,7 @@ import click
 
 from gpudrill.cli import output, passthrough
 from gpudrill.cli.output import json_option
-from gpudrill.cli.running import content_option
+from gpudrill.cli.running import content_option, edition_option
 from gpudrill.lab.api import Lab
 from gpudrill.schema.errors import GpudrillError, UsageError
 
@@ -58,16 +58,20 @@ def query(expression: str, span: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("page", required=False)
+@edition_option
 @content_option
 @json_option
-def runbook(page: str | None, content: Path | None, as_json: bool) -> None:
+def runbook(page: str | None, backend: str | None, content: Path | None, as_json: bool) -> None:
     """Read the runbook for your page, or for another."""
     from gpudrill.content import library
 
     running: dict[str, Any] = {}
     with contextlib.suppress(GpudrillError):
         running = Lab().description
-    books = library.load(content or (Path(running["content"]) if running.get("content") else None))
+    books = library.load(
+        content or (Path(running["content"]) if running.get("content") else None),
+        backend=backend or running.get("backend"),
+    )
     page = page or running.get("page", {}).get("alert")
     if page is None:
         if as_json:

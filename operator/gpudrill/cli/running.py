@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpudrill.cli import output
+from gpudrill.cli import output, real_nodes
 from gpudrill.cli.output import json_option
 
 if TYPE_CHECKING:
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 _WHAT_IS_REAL = {
     "embedded": "Kubernetes and Prometheus are real; the nodes and GPUs are simulated.",
     "kind": "Kubernetes, its containers and Prometheus are real; the GPUs and what `ssh` shows are simulated.",
+    "cluster": "The cluster, its GPUs and the graphs are real, but for faults that cannot be caused safely.",
 }
+_PAST = "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
+_HOLDING = "The nodes are held until `gpudrill submit` or `gpudrill down`."
 
 content_option = click.option(
     "--content",
@@ -27,6 +30,12 @@ content_option = click.option(
     envvar="GPUDRILL_CONTENT",
     metavar="DIR",
     help="Add a site's own scenarios and runbooks.",
+)
+edition_option = click.option(
+    "--backend",
+    type=click.Choice(["embedded", "kind", "cluster"], case_sensitive=False),
+    metavar="NAME",
+    help="With cluster, the scenarios and runbooks for real GPU nodes.",
 )
 bin_dir_option = click.option(
     "--bin-dir",
@@ -57,14 +66,24 @@ def backend_option(command: Callable[..., None]) -> Callable[..., None]:
         command = click.option(f"--{name}-image", envvar=f"GPUDRILL_{name.upper()}_IMAGE", metavar="IMAGE", help=text)(
             command
         )
-    text = "Where the lab runs: embedded (the default on Linux x86-64) or kind (the default elsewhere)."
+    text = "Where the lab runs: embedded (the default on Linux x86-64), kind (the default elsewhere) or cluster."
     return click.option("--backend", envvar="GPUDRILL_BACKEND", metavar="NAME", help=text)(command)
 
 
 def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
     seed = click.option("--seed", type=int, metavar="N", help="The same seed gives the same incident.")
     nodes = click.option("--nodes", type=int, default=6, show_default=True, metavar="N", help="Nodes of 8 GPUs each.")
-    for option in (json_option, mirror_option, bin_dir_option, content_option, backend_option, nodes, seed):
+    for option in (
+        json_option,
+        real_nodes.dry_run_option,
+        real_nodes.drill_options,
+        mirror_option,
+        bin_dir_option,
+        content_option,
+        backend_option,
+        nodes,
+        seed,
+    ):
         command = option(command)
     return command
 
@@ -82,7 +101,7 @@ def start(as_json: bool, **options: Any) -> None:
     Without a SCENARIO the drill is blind: you do not know the cause until the debrief. Without --seed or --mix
     it is the one that your earlier attempts show you need most.
     """
-    lab = _launch(options)
+    lab = _launch(options, as_json)
     if as_json:
         output.print_json(_described(lab))
         return
@@ -106,7 +125,7 @@ def start(as_json: bool, **options: Any) -> None:
 @_lab_options
 def up(as_json: bool, **options: Any) -> None:
     """Start a healthy lab to explore."""
-    lab = _launch(options | {"healthy": True})
+    lab = _launch(options | {"healthy": True}, as_json)
     if as_json:
         output.print_json(_described(lab))
         return
@@ -116,11 +135,23 @@ def up(as_json: bool, **options: Any) -> None:
     _enter(lab)
 
 
-def _launch(options: dict[str, Any]) -> "Lab":
+def _launch(given: dict[str, Any], as_json: bool) -> "Lab":
     from gpudrill.lab import launcher
 
-    with _progress() as (step, downloading):
-        return launcher.start(launcher.Options(**options), progress=step, downloading=downloading)
+    def start(options: launcher.Options) -> "Lab":
+        with _progress() as (step, downloading):
+            return launcher.start(options, progress=step, downloading=downloading)
+
+    dry_run, options = given.pop("dry_run"), launcher.Options(**given)
+    if dry_run:
+        real_nodes.show_changes(options, as_json)
+        sys.exit(0)
+    try:
+        return start(options)
+    except launcher.Unconfirmed:
+        if as_json or not output.is_interactive():
+            raise
+    return start(real_nodes.confirmed(options))
 
 
 @contextlib.contextmanager
@@ -171,11 +202,9 @@ def _show_page(page: dict[str, str]) -> None:
 
 def _enter(lab: "Lab") -> None:
     click.echo(f"  Console  {_described(lab)['console']}")
+    backend = lab.description["backend"]
     click.echo()
-    output.say(
-        _WHAT_IS_REAL[lab.description["backend"]] + " "
-        "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
-    )
+    output.say(f"{_WHAT_IS_REAL[backend]} {_HOLDING if backend == 'cluster' else _PAST}")
     if os.environ.get("GPUDRILL_SHELL") == str(lab.home.root):
         return
     if not output.is_interactive():
@@ -253,7 +282,7 @@ def status(as_json: bool) -> None:
 @click.command()
 @json_option
 def down(as_json: bool) -> None:
-    """Stop the lab and remove it, with its kind cluster if it has one. Attempt records are kept."""
+    """Stop the lab and remove it, with its kind cluster or its hold on real nodes. Attempt records are kept."""
     from gpudrill.lab import launcher
     from gpudrill.lab.home import Home
 

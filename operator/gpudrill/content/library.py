@@ -62,6 +62,16 @@ def backends(scenario: Scenario) -> list[str]:
     return [backend for backend in SIMULATED if all(backend in allowed for allowed in needed)]
 
 
+def backends_by_id(content: Library) -> dict[str, list[str]]:
+    """Of its scenarios and the other edition's. An incident that both have goes by the same id."""
+    other = _shipped_library(editions.SIMULATED if content.edition is editions.REAL else editions.REAL)
+    found: dict[str, list[str]] = {}
+    for source in sorted((content, other), key=lambda source: source.edition is editions.REAL):
+        for name, scenario in source.scenarios.items():
+            found.setdefault(name, []).extend(source.backends(scenario))
+    return found
+
+
 def load(content: Path | None = None, file: Path | None = None, backend: str | None = None) -> Library:
     """`file` is one more file to lay over the content."""
     edition = editions.edition_for(backend)

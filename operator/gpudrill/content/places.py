@@ -38,7 +38,7 @@ class Places:
         self.manifests = manifests
         self.name = name
         # The Kubernetes kind of each NAMESPACE/NAME. A name may still hold variables.
-        self.objects = {} if edition is REAL else dict(_platform())
+        self.objects = {"storage/datasets": "DaemonSet"} if edition is REAL else dict(_platform())
         for given in (*scenario.objects, *(step.create for step in scenario.steps if step.create)):
             with contextlib.suppress(Misshapen):  # its layer's own check names the mistake
                 made = plain.read(given)

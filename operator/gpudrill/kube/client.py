@@ -81,6 +81,13 @@ class Kube:
         settings.client_session_kwargs = {"trust_env": False}  # a user's HTTPS_PROXY must not catch loopback
         return cls(client.ApiClient(settings))
 
+    @staticmethod
+    def contexts(kubeconfig: str) -> list[str]:
+        found = config.kube_config.KubeConfigMerger(kubeconfig).config
+        if found is None:
+            raise FileNotFoundError("there is no such file")
+        return [str(context["name"]) for context in found.safe_get("contexts") or ()]
+
     def with_token(self, token: str) -> "Kube":
         """A client of the same server that has no credential but this one."""
         settings = copy.deepcopy(self._api.configuration)

@@ -34,7 +34,7 @@ class Cluster:
             return Mirror(kube, kind, scopes_of(kind))
 
         self.kube = kube
-        self.namespaces = lab_namespaces()
+        self.namespaces = self.writable = lab_namespaces()
         self.nodes = mirror("Node")
         self.pods = mirror("Pod")
         self.jobs = mirror("Job")

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Access:
     kubernetes: str
     control: str
     queries: str
+    namespaces: Sequence[str] = ()  # those in which the learner may write
 
 
 def write_kubeconfig(path: Path, server: str, authority: str, user: str, token: str) -> None:
@@ -52,5 +54,6 @@ def publish(home: Home, request: Request, access: Access, page: Object | None) -
         "difficulty": request.difficulty,
         "guided": request.mode == "guided",
         "content": request.content,
+        "namespaces": list(access.namespaces),
     }
     write_atomically(home.address, json.dumps({"port": access.port, "token": access.control, **description}))

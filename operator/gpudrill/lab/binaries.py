@@ -83,13 +83,18 @@ def has_builds() -> bool:
 
 def packages(backend: str) -> list[Package]:
     """What a backend downloads here. kind needs only kubectl, and on other platforms takes the user's own."""
-    if backend == "embedded" and not has_builds():
+    if backend != "kind" and not has_builds():
         raise UsageError(
-            f"The embedded backend needs Linux on x86-64, or WSL 2, and this is {platform.system()} on "
+            f"The {backend} backend needs Linux on x86-64, or WSL 2, and this is {platform.system()} on "
             f"{platform.machine()}. Use --backend kind"
             + (", or give your own builds with --bin-dir." if platform.system() == "Linux" else ".")
         )
-    return [found for found in PACKAGES if has_builds() and (backend == "embedded" or "kubectl" in found.programs)]
+    return [found for found in PACKAGES if has_builds() and set(found.programs) & set(_needed(backend))]
+
+
+def _needed(backend: str) -> list[str]:
+    every = [name for package in PACKAGES for name in package.programs]
+    return {"kind": ["kubectl"], "cluster": ["kubectl", "prometheus"]}.get(backend, every)
 
 
 def _own_kubectl() -> str:
@@ -119,8 +124,8 @@ def locate(
     bin_dir: Path | None = None, mirror: str | None = None, progress: Progress | None = None, backend: str = "embedded"
 ) -> dict[str, str]:
     """The path of each program. Those not yet in the cache are downloaded first."""
-    if bin_dir is not None and (sys.platform == "linux" or backend != "embedded"):
-        needed = [name for package in PACKAGES for name in package.programs] if backend == "embedded" else ["kubectl"]
+    if bin_dir is not None and (sys.platform == "linux" or backend == "kind"):
+        needed = _needed(backend)
         if absent := [name for name in needed if not shutil.which(name, path=bin_dir)]:
             raise UsageError(
                 f"{bin_dir} has no executable {', '.join(absent)}. Add what is missing, or leave out --bin-dir."

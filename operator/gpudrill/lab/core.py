@@ -95,4 +95,6 @@ class Core:
             web.post("/lab/{name}", service.handle),
         ]
         port = await serve(routes, needs_token(keys.control, except_under="/prometheus/"), at=at[1])
-        return Access(api_port, port, keys.ca.read_text(), keys.gateway, keys.control, keys.queries)
+        return Access(
+            api_port, port, keys.ca.read_text(), keys.gateway, keys.control, keys.queries, self._cluster.writable
+        )

@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 from pathlib import Path
 from types import FrameType
 
@@ -48,6 +49,19 @@ def _run(home: Home, request: Request, children: Children) -> None:
     asyncio.new_event_loop().run_until_complete(serve())
 
 
+def _run_on_real_nodes(home: Home, request: Request, children: Children) -> None:
+    from gpudrill.content import library
+    from gpudrill.lab.cluster.lab import ClusterLab
+
+    tempfile.tempdir = str(home.private)  # the Kubernetes client copies the user's keys to temporary files
+    content = library.load(Path(request.content) if request.content else None, backend=request.backend)
+    lab, loop = ClusterLab(home, request, content, children), asyncio.new_event_loop()
+    try:
+        loop.run_until_complete(lab.run(lambda text: _tell(progress=text), lambda: _tell(ready=True)))
+    finally:
+        loop.run_until_complete(lab.abandon())
+
+
 def main() -> None:
     home = Home(Path(sys.argv[1]))
     os.umask(0o077)
@@ -62,7 +76,7 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, leave)
     try:
-        _run(home, request, children)
+        (_run_on_real_nodes if request.site else _run)(home, request, children)
     except Exception as raised:
         log.exception("the lab failed")
         error: BaseException = raised

@@ -37,6 +37,7 @@ class Home:
         self.address = self.lab / "address.json"
         self.deadline = self.lab / "deadline"  # of an exam's open drill, for the prompt
         self.in_cluster = self.lab / "in-cluster"  # marks a lab that runs in a cluster, with no process here
+        self.cluster = self.root / "cluster.json"  # the real cluster that was last drilled on
         self.kind = self.root / "kind"  # the kind cluster's files, which outlast a drill
 
     def is_up(self) -> bool:

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import json
 import os
-import secrets
 import shutil
 import signal
 import subprocess
@@ -13,60 +12,34 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gpudrill.lab import binaries, exam_rules
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
+from gpudrill.lab.options import Options as Options
+from gpudrill.lab.options import request_for
 from gpudrill.lab.request import Request
-from gpudrill.schema.errors import GpudrillError, LabError, UsageError, choose
+from gpudrill.schema.errors import GpudrillError, LabError, UsageError
 
-if TYPE_CHECKING:
-    from gpudrill.lab.kind.image import Sources
-
-BACKENDS = ("embedded", "kind")
-LARGEST_SEED = 2**63 - 1
-MOST_KIND_NODES = 8
 STOP_SECONDS = 10
-LONGEST_PAST_SECONDS = 170 * 60  # Prometheus takes samples up to three hours old
 _MARK = ".gpudrill"  # a lab folder without this is someone else's, and is never removed
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """`healthy` asks for a lab with no drill. Without a `scenario` one is drawn, from `page` if that is given."""
+class Unconfirmed(UsageError):
+    """Real nodes that this home has not drilled on before need the user's word."""
 
-    scenario: str | None = None
-    page: str | None = None
-    healthy: bool = False
-    guided: bool = False
-    seed: int | None = None
-    nodes: int = 6
-    backend: str | None = None  # embedded where that can run, and kind elsewhere
-    content: Path | None = None
-    bin_dir: Path | None = None
-    mirror: str | None = None
-    past_minutes: int = 75  # how far back logs and metrics go
-    difficulty: str = "normal"
-    node_image: str | None = None  # these three are for kind
-    base_image: str | None = None
-    prometheus_image: str | None = None
-    mix: str | None = None  # how a blind drill is drawn; with no seed either, by what the learner needs
-    exam_seconds: float | None = None  # makes it an exam's drill: blind, with no help, and ended after this long
 
-    @property
-    def chosen_backend(self) -> str:
-        if self.backend is not None:
-            return choose("backend in this release", self.backend, BACKENDS)
-        own_builds = self.bin_dir and sys.platform == "linux"
-        return "embedded" if own_builds or binaries.has_builds() else "kind"
+def preview(options: Options, home: Home | None = None) -> tuple[list[str], dict[str, list[str]]]:
+    """The real nodes that a drill would take, and all that it may change, by heading. This only reads."""
+    if options.chosen_backend != "cluster":
+        raise UsageError("--dry-run is for --backend cluster. The others change nothing outside gpudrill's own lab.")
+    from gpudrill.lab.cluster import launcher as cluster
+    from gpudrill.lab.cluster import preview
 
-    @property
-    def sources(self) -> "Sources":
-        from gpudrill.lab.kind.image import NODE_IMAGE, Sources
-
-        return Sources(self.node_image or NODE_IMAGE, self.base_image, self.prometheus_image)
+    home = home or Home()
+    request_for(options, home)
+    site = cluster.plan(home, options)
+    return site.nodes, preview.changes(site, options)
 
 
 def start(
@@ -77,7 +50,7 @@ def start(
 ) -> Lab:
     """Start a lab in place of any that has no open drill. Nothing is touched until the options have proved sound."""
     home = home or Home()
-    request = _request(options, home)
+    request = request_for(options, home)
     if options.exam_seconds is None:
         exam_rules.refuse_another_lab(home)
     refuse_during_a_drill(home)
@@ -94,9 +67,12 @@ def start(
             (home.lab / _MARK).touch()
             launch(dataclasses.replace(request, programs=programs), progress or (lambda _text: None))
         except BaseException as error:
-            if isinstance(error, LabError) and request.backend == "embedded":
+            if isinstance(error, LabError) and request.backend != "kind":
                 _keep_logs(home)
-            end(home)
+            try:
+                end(home)
+            except GpudrillError as also:
+                raise LabError(f"{error}\n{also}".strip()) from None
             raise
     return Lab(home)
 
@@ -104,52 +80,20 @@ def start(
 def _launcher(home: Home, options: Options, backend: str) -> Callable[[Request, Callable[[str], None]], None]:
     if backend == "embedded":
         return functools.partial(_launch, home)
+    if backend == "cluster":
+        from gpudrill.lab.cluster import launcher as cluster
+
+        site = cluster.plan(home, options)
+        if not (options.yes or cluster.is_confirmed(home, site)):
+            raise Unconfirmed(
+                f"This is the first drill on {' and '.join(site.nodes)} in {site.context}. "
+                "See what it would change with --dry-run, and agree with --yes."
+            )
+        return lambda request, progress: _launch(home, cluster.commit(home, site, request), progress)
     from gpudrill.lab.kind import launcher as kind
 
     engine = kind.check(home)
     return lambda request, progress: kind.launch(home, request, engine, options.sources, progress)
-
-
-def _request(options: Options, home: Home) -> Request:
-    from gpudrill.assessment import choosing
-    from gpudrill.content import library
-    from gpudrill.content.scenario import ADDITIONS, PAST_SECONDS
-    from gpudrill.sim.fleet import plan_fleet
-
-    backend = options.chosen_backend
-    plan_fleet(options.nodes)
-    if backend == "kind" and options.nodes > MOST_KIND_NODES:
-        raise UsageError(f"On kind a fleet has at most {MOST_KIND_NODES} nodes. The embedded backend takes more.")
-    seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed
-    if not 0 <= seed <= LARGEST_SEED:
-        raise UsageError(f"A seed is a whole number from 0 to {LARGEST_SEED}.")
-    if not PAST_SECONDS <= options.past_minutes * 60 <= LONGEST_PAST_SECONDS:
-        raise UsageError(f"The past is from {PAST_SECONDS // 60} to {LONGEST_PAST_SECONDS // 60} minutes long.")
-    content = library.load(options.content)
-    name = None
-    if options.scenario is not None:
-        name, scenario = content.scenario(options.scenario)
-        if options.page and content.runbook(options.page).rules.page != scenario.page:
-            raise UsageError(f"{name} belongs to the page {scenario.page}. Give a scenario or --page, not both.")
-        if options.mix:
-            raise UsageError("--mix draws a blind drill. Give a scenario or --mix, not both.")
-        if backend not in (allowed := library.backends(scenario)):
-            raise UsageError(f"{name} does not run on {backend}. Use --backend {allowed[0]}, or another scenario.")
-    elif not options.healthy:
-        name, seed = choosing.draw(content.on(backend), options.seed, options.page, options.mix, home.attempts)
-    folder = str(options.content.absolute()) if options.content else None
-    return Request(
-        name,
-        seed,
-        options.nodes,
-        "guided" if options.guided else "named" if options.scenario and not options.exam_seconds else "blind",
-        folder,
-        options.past_minutes * 60,
-        {},
-        backend,
-        difficulty=choose("difficulty", options.difficulty, ADDITIONS),
-        exam_seconds=options.exam_seconds,
-    )
 
 
 def refuse_during_a_drill(home: Home) -> None:
@@ -250,4 +194,8 @@ def end(home: Home) -> bool:
             if entry.name != _MARK:
                 shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
         shutil.rmtree(home.lab)
+    if home.cluster.exists():
+        from gpudrill.lab.cluster import launcher as cluster
+
+        return cluster.end_drill(home) or bool(pid)
     return bool(pid)

@@ -22,6 +22,7 @@ class Request:
     backend: str = "embedded"
     difficulty: str = "normal"
     exam_seconds: float | None = None  # the time allowed, if it is an exam's drill
+    site: Object | None = None  # on real nodes: a `cluster.site.Site`
 
     def drill(self) -> Object:
         """The `Drill` object that asks the operator for this. What its spec has no place for goes in an annotation."""

@@ -87,11 +87,12 @@ class RealKubelets:
     def in_transition(self, matters: Callable[[Object], bool]) -> bool:
         return any(matters(pod) and self._is_moving(pod) for pod in self._cluster.pods)
 
-    def counters_of(self, pod: str) -> tuple[int, int] | None:
-        for twin in self._twins:
-            if f"{twin.process.spec.namespace}/{twin.process.spec.pod}" == pod and twin.usage:
-                return twin.usage[-1]["periods"], twin.usage[-1]["throttled"]
-        return None
+    def counters_of(self, pod: str) -> list[tuple[int, int]]:
+        return [
+            (twin.usage[-1]["periods"], twin.usage[-1]["throttled"])
+            for twin in self._twins
+            if f"{twin.process.spec.namespace}/{twin.process.spec.pod}" == pod and twin.usage
+        ]
 
     def _shows(self, node: str, offer: Offer) -> bool:
         found = self._cluster.nodes.get(node) or {}

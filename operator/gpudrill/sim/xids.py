@@ -1,15 +1,8 @@
 """What the driver does about an error on a GPU: it logs Xids, fails the work there and names a recovery action."""
 
+from gpudrill.sim import xid_lines
 from gpudrill.sim.host import Gpu, Host
 from gpudrill.sim.world import World
-
-# Each recovery action as nvidia-smi words it, and as Xid 154 does.
-_ACTIONS = {
-    "None": "0x0 (None)",
-    "Reset": "0x1 (GPU Reset Required)",
-    "Reboot": "0x2 (Node Reboot Required)",
-    "Drain and Reset": "0x4 (Drain and Reset)",
-}
 
 
 def fail_work(host: Host, gpu: Gpu, message: str) -> None:
@@ -31,8 +24,7 @@ def culprit(host: Host, gpu: Gpu) -> str:
 def require(world: World, host: Host, gpu: Gpu, action: str) -> None:
     """Name what the GPU needs. Nothing milder takes the place of a reset that it already needs."""
     if gpu.recovery_action != action and (gpu.recovery_action != "Reset" or action == "Reboot"):
-        change = f"from {_ACTIONS[gpu.recovery_action]} to {_ACTIONS[action]}"
-        host.raise_xid(world.now, gpu, 154, f"GPU recovery action changed {change}")
+        host.raise_xid(world.now, gpu, *xid_lines.recovery(gpu.recovery_action, action))
         gpu.recovery_action = action
 
 

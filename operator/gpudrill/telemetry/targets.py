@@ -20,14 +20,14 @@ class Target:
     dropped: bool = False  # it is down because its packets are dropped, so a scrape gets no answer at all
 
 
+def labels_of(node: str, job: str, port: int) -> Labels:
+    return (("job", job), ("instance", f"{node}:{port}"), ("node", node))
+
+
 def node_targets(
     node: NodeSnapshot, admits: Callable[[ContainerSpec, int], bool] = lambda container, port: True
 ) -> Iterator[Target]:
     """`admits` says whether the network lets Prometheus reach a container's port."""
-
-    def labels(job: str, port: int) -> Labels:
-        return (("job", job), ("instance", f"{node.name}:{port}"), ("node", node.name))
-
     if exporter := GpuExporter.of(node):
         # As with NVIDIA's chart, these labels name the exporter itself, so a workload's become exported_*.
         spec = exporter.container.spec
@@ -35,7 +35,7 @@ def node_targets(
         reached = admits(spec, dcgm.PORT)
         yield Target(
             f"/{node.name}/dcgm",
-            labels("nvidia-dcgm-exporter", dcgm.PORT) + own,
+            labels_of(node.name, "nvidia-dcgm-exporter", dcgm.PORT) + own,
             reached,
             exporter.collect,
             exporter.render,
@@ -43,21 +43,25 @@ def node_targets(
         )
     yield Target(
         f"/{node.name}/node",
-        labels("node-exporter", node_exporter.PORT),
+        labels_of(node.name, "node-exporter", node_exporter.PORT),
         node.up and node.services["node_exporter"].active,
         lambda: node_exporter.collect(node),
         lambda: exposition.render(node_exporter.collect(node), node_exporter.FAMILIES),
     )
+    yield from container_targets(node, kubelet_answers=node.up and node.services["kubelet"].active)
+
+
+def container_targets(node: NodeSnapshot, *, kubelet_answers: bool) -> Iterator[Target]:
     yield Target(
         f"/{node.name}/cadvisor",
-        labels("cadvisor", 10250),
-        node.up and node.services["kubelet"].active,
+        labels_of(node.name, "cadvisor", 10250),
+        kubelet_answers,
         lambda: containers.cadvisor(node),
         lambda: exposition.render(containers.cadvisor(node), containers.CADVISOR_FAMILIES),
     )
     yield Target(
         f"/{node.name}/workloads",
-        labels("workloads", 8000),
+        labels_of(node.name, "workloads", 8000),
         node.up,
         lambda: containers.workloads(node),
         lambda: exposition.render(containers.workloads(node), containers.workload_families(node)),

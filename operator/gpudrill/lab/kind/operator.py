@@ -35,6 +35,7 @@ from gpudrill.lab.kind import names, reset
 from gpudrill.lab.kind.aliases import aliases
 from gpudrill.lab.request import Request
 from gpudrill.lab.simulation import Simulation
+from gpudrill.nodeshell.lent import lent_tools
 from gpudrill.nodeshell.remote import RemoteShells
 from gpudrill.relay.agents import Agents
 from gpudrill.relay.door import Door
@@ -133,7 +134,7 @@ class KindVenue:
             incident,
             upstream,
             self._shells,
-            RealExec(self._core.journal, self._kubelets.counters_of),
+            RealExec(self._core.journal, self._kubelets.counters_of, lent_tools()),
             ((self._address, names.API_PORT), (self._address, names.CONTROL_PORT)),
         )
         await self._kube.patch(

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudrill.content.scenario import Scenario
-from gpudrill.content.workloads import lab_namespaces
 from gpudrill.lab.solver import Player
 from gpudrill.lab.verification.sitting import Finding
 from gpudrill.schema import objects
@@ -32,7 +31,7 @@ def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]
     items = json.loads(player.type(f"kubectl get {_KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True))[
         "items"
     ]
-    spaces = lab_namespaces()
+    spaces = lab.description["namespaces"]
     maps = "\n".join(f"kubectl get configmaps -n {space} -o yaml" for space in spaces)
     logs = "\n".join(
         f"kubectl logs -n {space} -l '!none' --all-containers --tail=-1 --ignore-errors" for space in spaces

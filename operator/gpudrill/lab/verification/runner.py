@@ -47,7 +47,7 @@ def verify(
     options: launcher.Options,
 ) -> Iterator[Check]:
     """With no names, verify the site's own scenarios, or all of them if it has none."""
-    backend, whole = options.chosen_backend, library.load(options.content)
+    backend, whole = options.chosen_backend, library.load(options.content, backend=options.chosen_backend)
     content, options = whole.on(backend), dataclasses.replace(options, backend=backend)
     chosen = list(dict.fromkeys(whole.scenario(name)[0] for name in names)) or sorted(
         name for name in content.scenarios if name in (content.own or content.scenarios)
@@ -110,6 +110,7 @@ class _Labs(contextlib.AbstractContextManager["_Labs"]):
     """Every lab has a temporary home. Leaving the block stops them all, however it is left.
 
     A kind cluster takes minutes to make, so there the labs take turns on one: the user's own, if their home has it.
+    On real nodes they take turns too.
     """
 
     def __init__(self, content: library.Library, options: launcher.Options, resume: Path | None, jobs: int) -> None:
@@ -120,8 +121,8 @@ class _Labs(contextlib.AbstractContextManager["_Labs"]):
         if self._shared:
             launcher.refuse_during_a_drill(self._shared)
         self._root = Path(tempfile.mkdtemp(prefix="gpudrill-verify-"))
-        if options.backend == "kind":
-            self._shared, jobs = self._shared or Home(self._root / "kind"), 1
+        if options.backend != "embedded":
+            self._shared, jobs = self._shared or Home(self._root / "shared"), 1
         self._leaving = threading.Event()
         self.pool = ThreadPoolExecutor(jobs)
 
@@ -175,7 +176,7 @@ class _Labs(contextlib.AbstractContextManager["_Labs"]):
 
 def _digest(content: Path | None) -> str:
     """Saved results hold only for the code and the content that gave them."""
-    folders = [manifests.DATA / name for name in ("fault_scenarios", "runbooks", "manifests")]
+    folders = [manifests.DATA / name for name in ("fault_scenarios", "runbooks", "manifests", "cluster_drills")]
     files = [
         *Path(gpudrill.__file__).parent.rglob("*.py"),
         *(path for folder in folders for path in library.content_in(folder)),

@@ -5,7 +5,6 @@ from functools import partial
 
 import yaml
 
-from gpudrill.content.workloads import lab_namespaces
 from gpudrill.lab.solver import Player
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
@@ -70,8 +69,10 @@ def _nodes(player: Player) -> list[str]:
     return [place.partition("/")[0] for place in player.lab.choices()["places"] if place.endswith("/gpu0")]
 
 
-def _restart_all(_player: Player) -> str:
-    return "\n".join(f"kubectl delete pods --all -n {namespace} --wait=false" for namespace in lab_namespaces())
+def _restart_all(player: Player) -> str:
+    return "\n".join(
+        f"kubectl delete pods --all -n {namespace} --wait=false" for namespace in player.lab.description["namespaces"]
+    )
 
 
 Shortcuts = dict[str, Callable[[Player], str]]

@@ -12,6 +12,7 @@ FACTS: dict[str, str] = {
     "oom.killed": "whether a workload's container, or any on a node, was killed for its memory",
     "memory.use": "a workload's working set over its memory limit, 0 to 1",
     "shm.size": "the size of a workload's /dev/shm, MiB",
+    "memory.asked": "on real nodes, an allocation that failed over all of its GPU's memory",
     "gpu.memory": "the memory in use on a GPU, MiB",
     "intruder": "whether a GPU, or a workload's GPU, holds a process from outside the containers that were given it",
     "gpus.unrequested": "whether a workload's environment shows it GPUs that it did not request",

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from gpudrill.schema.snapshot import MemoryErrors
-from gpudrill.sim import xids
+from gpudrill.sim import xid_lines, xids
 from gpudrill.sim.causes.parameter import Parameter
 from gpudrill.sim.host import Gpu, Host
 from gpudrill.sim.physics import H100
@@ -45,7 +45,7 @@ def _stop_work(world: World, host: Host, gpu: Gpu, code: int, message: str) -> N
 
 
 def _contain(world: World, host: Host, gpu: Gpu) -> None:
-    _stop_work(world, host, gpu, 94, "Contained: SM (0x1). RST: No, D-RST: No")
+    _stop_work(world, host, gpu, *xid_lines.CONTAINED)
 
 
 def _contained_error(world: World, node: str, index: int, _value: float) -> None:
@@ -73,21 +73,13 @@ def _double_bit_error(world: World, node: str, index: int, _value: float) -> Non
         return
     address = world.rng.getrandbits(31) << 5
     _count(gpu, "dram_uncorrectable")
-    host.raise_xid(
-        world.now,
-        gpu,
-        48,
-        "An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer at "
-        f"physAddr {address:#x} partition 2, subpartition 1.",
-    )
-    if gpu.remapped_uncorrectable < H100.spare_rows:
+    if spare := gpu.remapped_uncorrectable < H100.spare_rows:
         gpu.remapped_uncorrectable += 1
         gpu.remap_pending = True
-        code, text = 63, f"Row Remapper: New row ({address:#018x}) marked for remapping, reset gpu to activate."
     else:
         gpu.remap_failed = True
-        code, text = 64, f"Row Remapper Error: ({address:#018x}) - All reserved rows for bank are remapped"
-    host.raise_xid(world.now, gpu, code, text)
+    for xid in xid_lines.double_bit_error(address, remapped=spare):
+        host.raise_xid(world.now, gpu, *xid)
     _contain(world, host, gpu)
     xids.require(world, host, gpu, "Drain and Reset")
 
@@ -102,10 +94,8 @@ def _old_exception(world: World, node: str, index: int, days: float) -> None:
     host = world.hosts[node]
     gpu = host.gpus[index]
     at = max(world.now - days * 86400 - world.rng.uniform(0, 20_000), host.boots[-1] + 60)
-    unit = f"(GPC {world.rng.randrange(8)}, TPC {world.rng.randrange(8)}, SM 0)"
-    host.raise_xid(at, gpu, 13, f"Graphics SM Warp Exception on {unit}: Out Of Range Address")
-    host.raise_xid(at, gpu, 13, f"Graphics SM Global Exception on {unit}: Multiple Warp Errors")
-    host.raise_xid(at, gpu, 43, f"pid={world.rng.randint(200_000, 790_000)}, name=python3, channel 0x00000008")
+    for xid in xid_lines.bad_address(world.rng):
+        host.raise_xid(at, gpu, *xid)
     host.journal.sort(key=lambda line: line.at)
     host.xids.sort(key=lambda event: event.at)
     # A lab starts its pods with its past. An exporter that saw this error has been running since the node booted.

@@ -44,7 +44,7 @@ READINGS: Readings = {
         Reading(
             "tolerates.pool",
             "pod",
-            "max by (namespace, pod) (kube_pod_tolerations{key='dedicated'} or 0 * METRIC{})",
+            "max by (namespace, pod) (kube_pod_tolerations{key=~'dedicated|gpudrill.io/drill'} or 0 * METRIC{})",
             yes_or_no=True,
         ),
     ),

@@ -1,0 +1,120 @@
+"""Looks at a real cluster, changing nothing, and decides which nodes a drill may have."""
+
+import dataclasses
+import itertools
+import re
+import secrets
+from collections.abc import Sequence
+
+from gpudrill.kube.client import ApiError, Kube, path_of
+from gpudrill.lab.cluster.site import Site
+from gpudrill.schema import holding, objects
+from gpudrill.schema.errors import UsageError, suggest
+from gpudrill.schema.objects import GPU, Object
+
+OLDEST_KUBERNETES = (1, 30)  # for ValidatingAdmissionPolicy
+NODES_BY_DEFAULT = 2  # one for the job, and one to move it to
+MOST_NODES = 8
+OWNER = "gpudrill.io/home"  # the annotation that holds a site's token
+
+
+async def drills(kube: Kube) -> list[Object]:
+    return await _items(kube, "Drill")
+
+
+async def _items(kube: Kube, kind: str, **query: str) -> list[Object]:
+    try:
+        return list((await kube.request("GET", path_of(kind), **query))["items"])
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return []
+
+
+def is_of(drill: Object, site: Site | None) -> bool:
+    return site is not None and drill["metadata"].get("annotations", {}).get(OWNER) == site.token
+
+
+async def opted_in(kube: Kube, site: Site) -> list[Object]:
+    """The nodes that were named, or else all that carry the label."""
+    version = await kube.request("GET", "/version")
+    if tuple(map(int, re.findall(r"\d+", version["gitVersion"])[:2])) < OLDEST_KUBERNETES:
+        raise UsageError(f"The cluster runs Kubernetes {version['gitVersion']}, and a drill needs 1.30 or newer.")
+    found = {objects.name(node): node for node in await _items(kube, "Node", labelSelector=f"{holding.OPT_IN}=true")}
+    advice = f"An administrator offers a node with `kubectl label node NAME {holding.OPT_IN}=true`."
+    if not found:
+        raise UsageError(f"No node of {site.context} has opted in to drills. {advice}")
+    if unknown := [name for name in site.nodes if name not in found]:
+        raise UsageError(f"{unknown[0]} is not a node that has opted in. {suggest(unknown[0], found)}\n{advice}")
+    return [found[name] for name in dict.fromkeys(site.nodes) or sorted(found)]
+
+
+async def survey(kube: Kube, site: Site, ending: Site | None = None) -> Site:
+    """`ending` is this home's last drill, which will be gone before the new one begins."""
+    if len(site.nodes) > MOST_NODES:
+        raise UsageError(f"A drill takes at most {MOST_NODES} nodes.")
+    nodes, every = await opted_in(kube, site), await drills(kube)
+    own = next((objects.name(drill) for drill in every if is_of(drill, ending)), None)
+    free, refusals = list[Object](), []
+    for node in nodes:
+        if refusal := await _refusal(kube, node, every, own) or _differs(node, free):
+            refusals.append(f"{objects.name(node)} is refused: {refusal}.")
+        elif len(free := [*free, node]) == (len(site.nodes) or NODES_BY_DEFAULT):
+            break
+    if refusals and (site.nodes or not free):
+        raise UsageError("\n".join(refusals[:2]))
+    return await settled(kube, site, free, [drill for drill in every if objects.name(drill) != own], own)
+
+
+async def settled(kube: Kube, site: Site, nodes: Sequence[Object], others: Sequence[Object], own: str | None) -> Site:
+    """The site with these nodes, and a name with which nothing in the cluster begins."""
+    taken = {objects.name(item).partition("-")[0] for item in (*others, *await _items(kube, "Namespace"))} - {own}
+    taints = {
+        (taint["key"], taint["effect"])
+        for node in nodes
+        for taint in node["spec"].get("taints", [])
+        if taint["key"] != holding.HOLD and not taint["key"].startswith("node.kubernetes.io/")
+    }
+    runtimes = [objects.name(item) for item in await _items(kube, "RuntimeClass")]
+    return dataclasses.replace(
+        site,
+        server=kube.server,
+        drill=next(name for number in itertools.count(1) if (name := f"drill{number}") not in taken),
+        nodes=list(map(objects.name, nodes)),
+        tolerations=[
+            {"key": key, "operator": "Exists", "effect": effect}
+            for key, effect in sorted({*taints, (GPU, "NoSchedule")})
+        ],
+        runtime="nvidia" if "nvidia" in runtimes else None,
+        token=secrets.token_hex(8),
+    )
+
+
+async def _refusal(kube: Kube, node: Object, every: Sequence[Object], own: str | None) -> str | None:
+    name, status = objects.name(node), node["status"]
+    holders = [objects.name(drill) for drill in every if name in drill["spec"].get("nodes", ())]
+    if others := [holder for holder in holders if holder != own]:
+        return f"the Drill {others[0]} holds it. If that one was abandoned, run `gpudrill restore`"
+    if holding.HOLD in node["metadata"]["labels"] and not holders:
+        return "an earlier drill left it changed. Run `gpudrill restore`"
+    if objects.condition(node, "Ready").get("status") != "True":
+        return "it is not Ready"
+    if node["spec"].get("unschedulable") and not holders:
+        return "someone has cordoned it"
+    if not int(status["allocatable"].get(GPU, 0)):
+        return f"it offers no {GPU}. A drill needs NVIDIA's device plugin, and GPUs that are not in MIG mode"
+    if status["allocatable"][GPU] != status["capacity"][GPU]:
+        return "one of its GPUs is really unhealthy"
+    for pod in await _items(kube, "Pod", fieldSelector=f"spec.nodeName={name}"):
+        ours = holders and pod["metadata"]["namespace"].startswith(f"{own}-")
+        if (objects.gpus_of(pod["spec"]) or pod["spec"].get("resourceClaims")) and not (
+            ours or objects.is_finished(pod)
+        ):
+            return f"the pod {objects.key(pod)} has a GPU there"
+    return None
+
+
+def _differs(node: Object, chosen: Sequence[Object]) -> str | None:
+    """A baseline holds for one model. Where the nodes lack this label, their agents tell."""
+    ours, first = (found["metadata"]["labels"].get("nvidia.com/gpu.product") for found in (node, *chosen, node)[:2])
+    return f"it has another model of GPU than {objects.name(chosen[0])}" if ours != first else None
