@@ -103,11 +103,9 @@ def _named(options: Options, content: "Library") -> str:
     from gpudrill.content import library
 
     given, backend = options.scenario or "", options.chosen_backend
-    if given.strip().lower() not in content.on(backend).scenarios:
-        if allowed := library.backends_by_id(content).get(given.strip().lower()):
-            raise UsageError(
-                f"{given.strip().lower()} does not run on {backend}. Use --backend {allowed[0]}, or another scenario."
-            )
+    wanted = given.strip().lower()
+    if wanted not in content.on(backend).scenarios and (allowed := library.backends_by_id(content).get(wanted)):
+        raise UsageError(f"{wanted} does not run on {backend}. Use --backend {allowed[0]}, or another scenario.")
     name, scenario = content.scenario(given)
     if options.page and content.runbook(options.page).rules.page != scenario.page:
         raise UsageError(f"{name} belongs to the page {scenario.page}. Give a scenario or --page, not both.")

@@ -17,7 +17,7 @@ from gpudrill.lab import binaries
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[2]
-REQUIREMENTS = REPOSITORY / "manifests/kind/requirements.txt"
+REQUIREMENTS = [REPOSITORY / f"manifests/{backend}/requirements.txt" for backend in ("kind", "cluster")]
 KUBERNETES = next(package.version for package in binaries.PACKAGES if package.name == "kubernetes-server")
 TOOLS = ("kubernetes-kind=0.31.0", f"kubernetes-node={KUBERNETES}", "coredns=1.8.4")
 SHELL = "bash,dash,coreutils,grep,sed,findutils"
@@ -105,7 +105,7 @@ def base_image(tag: str, cache: Path, work: Path) -> None:
         remove(prefix, "include", "share", "man", "conda-meta", "*-linux-gnu", "lib/*.a", "lib/libpython*", "lib/*tcl*")
         remove(prefix, "lib/*tk*", "lib/libicu*", "lib/libstdc++*", "lib/*sqlite*", "bin/*sqlite*", "bin/*-linux-gnu-*")
         install = ("install", "--no-compile", "--only-binary", ":all:", "--constraint", REPOSITORY / "constraints.txt")
-        run(prefix / "bin/python3", "-I", "-m", "pip", *install, "--requirement", REQUIREMENTS)
+        run(prefix / "bin/python3", "-I", "-m", "pip", *install, *(f"--requirement={path}" for path in REQUIREMENTS))
     library = prefix / "lib/python3.12"
     compile_all = (prefix / "bin/python3", "-I", "-m", "compileall", "-q", "-j0")
     # Every node unpacks this image. No pod runs tests, or reads the generated client's source.
@@ -129,7 +129,7 @@ def main(cache: Path) -> None:
     code = (HERE / "build.py", HERE / "roots.py")
     files = sorted(path for folder in ("node", "wrappers") for path in (HERE / folder).rglob("*") if path.is_file())
     node = fingerprint(*code, *files, *(package.sha256 for package in binaries.PACKAGES))
-    base = fingerprint(*code, REPOSITORY / "constraints.txt", REQUIREMENTS)
+    base = fingerprint(*code, REPOSITORY / "constraints.txt", *REQUIREMENTS)
     with tempfile.TemporaryDirectory(dir=cache) as work, ThreadPoolExecutor() as pool:
         builds = []
         for name, tag, build in (("node", node, node_images), ("base", base, base_image)):

@@ -1,0 +1,35 @@
+"""The real workloads, with a model whose steps take as long as the stand-in GPU's clock says."""
+
+import os
+import time
+
+from stand_in import Client, CudaError
+
+from gpudrill.trainer.cli import main
+
+GIB = 2**30
+
+
+class Model:
+    def __init__(self, device, cache_share):
+        self._gpu = Client(os.environ["NVIDIA_VISIBLE_DEVICES"])
+        free, total = self._gpu.memory
+        try:
+            self._gpu.allocate(cache_share * total)
+        except CudaError:
+            raise MemoryError(
+                f"CUDA out of memory. Tried to allocate {cache_share * total / GIB:.2f} GiB. GPU 0 has a total "
+                f"capacity of {total / GIB:.2f} GiB of which {free / GIB:.2f} GiB is free."
+            ) from None
+        self._gpu.set_busy(1)
+        self._ended = time.monotonic()
+
+    def step(self, batch, size):
+        seconds = size / 1000 / self._gpu.speed
+        time.sleep(seconds)
+        self._gpu.set_busy(seconds / (time.monotonic() - self._ended))
+        self._ended = time.monotonic()
+        return 1.0
+
+
+main(make_model=Model)

@@ -1,0 +1,100 @@
+"""A kind cluster that plays someone's real one: two nodes of two stand-in GPUs each. It needs the bed.
+
+Run it by itself, with `tests` on PYTHONPATH, to make the cluster or to bring its image up to date. It prints the
+options that reach the cluster.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from pathlib import Path
+
+import labs
+from gpudrill.content.parsing import load_one
+from nvml import stand_in
+
+HERE = Path(__file__).resolve().parent
+FOLDER = Path("/run/real-site")  # the bed's own, which goes with it
+NAME, IMAGE = "site", "localhost/gpudrill-bed:1"
+NODES = ("h100-a.example", "h100-b.example")
+KUBECONFIG = FOLDER / "kubeconfig"
+OPTIONS = ("--context", f"kind-{NAME}", "--kubeconfig", str(KUBECONFIG), "--image", IMAGE)
+MODEL = stand_in.H100 | {"demand": 1_600_000, "lock_is_a_reason": 0}  # as the real one behaved, or may
+
+
+def kubectl(*arguments, **options):
+    return labs.run(["kubectl", "--kubeconfig", KUBECONFIG, "--cache-dir", FOLDER / "cache", *arguments], **options)
+
+
+def get(*arguments):
+    return json.loads(kubectl("get", *arguments, "-o", "json").stdout)
+
+
+def host(node):
+    return stand_in.Host(FOLDER / node / "stand-in")
+
+
+def on(node, *command, **options):
+    container = f"{NAME}-worker{NODES.index(node) + 1 if NODES.index(node) else ''}"
+    return labs.run(["podman", "exec", container, *command], **options)
+
+
+def ensure():
+    FOLDER.mkdir(exist_ok=True)
+    with (FOLDER / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (FOLDER / "ready").exists():
+            _create()
+            load_image()
+            _furnish()
+            (FOLDER / "ready").touch()
+
+
+def _create():
+    workers = []
+    for node in NODES:
+        stand_in.Host.create(host(node).folder, 2, MODEL, node)
+        workers.append(
+            {
+                "role": "worker",
+                "labels": {"accelerator": "h100"},
+                "extraMounts": [{"hostPath": str(FOLDER / node), "containerPath": "/var/lib/gpudrill"}],
+                "kubeadmConfigPatches": [f"kind: JoinConfiguration\nnodeRegistration: {{name: {node}}}"],
+            }
+        )
+    config = load_one(labs.ROOT / "manifests/kind/cluster.yaml").data | {"nodes": [{"role": "control-plane"}, *workers]}
+    create = ["kind", "create", "cluster", "--name", NAME, "--kubeconfig", KUBECONFIG, "--config=-"]
+    labs.run([*create, "--image", os.environ["GPUDRILL_NODE_IMAGE"]], stdin=json.dumps(config))
+
+
+def load_image():
+    context = FOLDER / "context"
+    shutil.rmtree(context, ignore_errors=True)
+    for part in ("operator/gpudrill", "manifests/cluster"):
+        shutil.copytree(labs.ROOT / part, context / "product" / part, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(HERE / "image", context / "bed")
+    shutil.copyfile(stand_in.__file__, context / "bed/stand_in.py")
+    stand_in.build(context / "bed/lib")
+    base = (f"--build-arg=BASE_IMAGE={os.environ['GPUDRILL_BASE_IMAGE']}", "--build-arg=TORCH=")
+    dockerfile = context / "product/manifests/cluster/Dockerfile"
+    labs.run(["podman", "build", "--tag=localhost/gpudrill:1", *base, "--file", dockerfile, context / "product"])
+    labs.run(["podman", "build", f"--tag={IMAGE}", "--build-arg=PRODUCT=localhost/gpudrill:1", context / "bed"])
+    archive = Path("/var/tmp/real-site.tar")
+    labs.run(["podman", "save", "--output", archive, IMAGE])
+    labs.run(["kind", "load", "image-archive", archive, "--name", NAME, "--nodes", f"{NAME}-worker,{NAME}-worker2"])
+    archive.unlink()
+
+
+def _furnish():
+    labs.eventually(lambda: kubectl("apply", "-f", HERE / "site.yaml"))
+    kubectl("taint", "nodes", *NODES, "site.example/gpu=yes:NoSchedule")
+    kubectl("label", "nodes", *NODES, "gpudrill.io/opt-in=true")
+    labs.eventually(
+        lambda: all(get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == "2" for node in NODES), 120
+    )
+
+
+if __name__ == "__main__":
+    load_image() if (FOLDER / "ready").exists() else ensure()
+    print(*OPTIONS)
