@@ -3,7 +3,8 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
 
 from gpudrill.controller import steps
 from gpudrill.controller.incident import Incident
@@ -29,7 +30,7 @@ class RealStage:
     directory: RealDirectory
     pace: Pace
     prometheus: Prometheus
-    close: Callable[[], Awaitable[None]]
+    close: Callable[[], Coroutine[Any, Any, None]]
     present: float = 0
 
     async def deploy_workloads(self, incident: Incident, library: Mapping[str, Object]) -> None:

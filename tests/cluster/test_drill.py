@@ -1,0 +1,110 @@
+"""A drill on real nodes: what it refuses, what its learner can reach, and what it leaves."""
+
+import contextlib
+import json
+import subprocess
+
+import labs
+from cluster import real_site as site
+
+
+def refusal(done):
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+@contextlib.contextmanager
+def someone_elses_process(drills):
+    program = (
+        f"import stand_in, sys; stand_in.Client('{drills.host.gpus[1].uuid}'); print(flush=True); sys.stdin.read()"
+    )
+    (plugin,) = site.get("pods", "-n", "gpu-operator", "--field-selector", f"spec.nodeName={drills.node}")["items"]
+    command = [
+        "kubectl",
+        "--kubeconfig",
+        site.KUBECONFIG,
+        "exec",
+        "-i",
+        "-n",
+        "gpu-operator",
+        plugin["metadata"]["name"],
+    ]
+    inside = ["--", "env", "PYTHONPATH=/opt/bed", "python3", "-c", program]
+    with subprocess.Popen(command + inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        yield
+
+
+def test_nothing_happens_without_a_context_a_label_a_yes_and_idle_gpus(drills):
+    start, calls = ("start", "power-cap-left", "--backend", "cluster"), drills.host.calls
+    assert "--context" in refusal(drills.run(*start, status=2))
+    assert "no context named 'prod'" in refusal(drills.run(*start, *drills.where, "--context", "prod", status=2))
+    unlabelled = ("--node", f"{site.NAME}-control-plane")
+    assert "not a node that has opted in" in refusal(drills.run(*start, *site.OPTIONS, *unlabelled, status=2))
+    assert "--yes" in refusal(drills.run(*start, *drills.where, status=2))
+    listed = drills.run(*start, *drills.where, "--dry-run").stdout
+    assert "gpu.power_share" in listed and "gpu.clock_share" not in listed and "NoSchedule" in listed
+    assert drills.is_as_before() and not (drills.home / "cluster.json").exists()
+    with someone_elses_process(drills):
+        assert "someone else is using it" in refusal(drills.run(*start, *drills.where, "--yes", status=2))
+    assert drills.host.calls == calls
+
+
+def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path):
+    planned = drills.json("start", "power-cap-left", *drills.options, "--dry-run")["changes"]
+    started = drills.json("start", "power-cap-left", "--seed", 1, *drills.options, "--yes")
+    name, node = drills.name, drills.node
+    assert started["page"]["alert"] == "TrainingSlow" and f"{name}-research/vit-pretrain" in started["page"]["summary"]
+    assert all(found["power_limit"] < 300 for found in drills.settings())
+    assert [change["old"] for change in drills.ledger()["changes"]] == [700, 700]
+
+    # The dry run named every kind that the drill made.
+    kinds = "ns,sa,clusterroles,clusterrolebindings,roles,rolebindings,pc,ds,jobs,svc,secrets,quota,limits"
+    made = site.get(f"{kinds},validatingadmissionpolicies,validatingadmissionpolicybindings", "-A")["items"]
+    ours = {item["kind"] for item in made if name in item["metadata"].get("namespace", item["metadata"]["name"])}
+    assert len(ours) == 15 and ours <= {line.partition(":")[0] for lines in planned.values() for line in lines}
+
+    # The graphs begin with the drill, and the healthy stretch is in them.
+    (steps,) = drills.json("query", "training_step_seconds / training_step_baseline_seconds", "--range", "1h")["result"]
+    assert len(steps["values"]) < 30 and float(steps["values"][-1][1]) > 1.2
+    (limit, *_) = drills.query("max_over_time(DCGM_FI_DEV_POWER_MGMT_LIMIT[1h])")
+    assert limit["value"][1] == "700" and limit["metric"]["Hostname"] == node
+
+    other = labs.Cli(tmp_path / "another home")
+    assert f"the Drill {name} holds it" in refusal(other.run("up", *drills.options, "--yes", status=2))
+
+    elsewhere = next(found for found in site.NODES if found != node)
+    pod = {"nodeSelector": {"gpudrill.io/drill": name}, "priorityClassName": f"gpudrill-{name}"}
+    run = ("run", "mine", "-n", f"{name}-research", "--image", site.IMAGE, "--dry-run=server", "--overrides")
+    drills.kubectl(*run, json.dumps({"spec": pod}))
+    for arguments, why in (
+        (("delete", "pod", f"neighbour-{node[5]}"), "cannot delete"),
+        (("exec", f"neighbour-{node[5]}", "--", "true"), "pods/exec"),
+        (("logs", "-n", f"{name}-system", "daemonset/agent"), "pods/log"),
+        (("delete", "pods", "--all", "-n", f"{name}-storage"), "cannot delete"),
+        (("get", "drills"), "cannot list"),
+        (("get", "secrets", "-n", f"{name}-research"), "cannot list"),
+        (("cordon", elsewhere), "cannot patch"),
+        (("taint", "node", node, "gone=now:NoExecute"), "may only cordon"),
+        (("label", "node", node, "accelerator-"), "may only cordon"),
+        ((*run, json.dumps({"spec": pod | {"nodeSelector": None, "nodeName": elsewhere}})), "must stay on its nodes"),
+        ((*run, json.dumps({"spec": pod | {"priorityClassName": "system-node-critical"}})), "never preempt"),
+        ((*run, json.dumps({"spec": pod | {"hostPID": True}})), "PodSecurity"),
+        (
+            (*run, json.dumps({"spec": pod | {"volumes": [{"name": "v", "nfs": {"server": "a", "path": "/"}}]}})),
+            "storage",
+        ),
+        (("drain", node, "--force", "--ignore-daemonsets", "--dry-run=server", "--pod-selector=!app"), "pods/eviction"),
+    ):
+        done = drills.kubectl(*arguments, status=None)
+        assert why in done.stdout + done.stderr, arguments
+    agent = site.on(node, "pgrep", "-f", "gpudrill.agent.real.main").stdout.split()[0]
+    listening = site.on(node, "cat", f"/proc/{agent}/net/tcp", f"/proc/{agent}/net/tcp6").stdout
+    assert " 0A " not in listening
+    for command in ("nvidia-smi -pm 0", "nvidia-smi -e 0", "nvidia-smi -mig 1", "nvidia-smi -r", f"kill {agent}"):
+        assert drills.run("ssh", node, command, status=None).returncode, command
+
+    result = drills.json("solve")
+    assert (result["passed"], result["score"]) == (True, 100)
+    assert drills.settings() == [{"power_limit": 700, "compute_mode": "Default", "locked_clock": None}] * 2
+    assert drills.marks() == drills.before and not drills.drills()

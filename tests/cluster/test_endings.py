@@ -1,0 +1,117 @@
+"""However a drill ends, and at whichever step, the node is restored without anyone's help.
+
+The test suite plays two of these endings. GPUDRILL_ALL_ENDINGS plays them all.
+"""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+import labs
+from cluster import real_site as site
+from gpudrill.lab.home import Home
+
+ALL = "GPUDRILL_ALL_ENDINGS" in os.environ
+LEASE = 20
+
+
+def reached(drills, condition):
+    conditions = [found for drill in drills.drills() for found in drill.get("status", {}).get("conditions", ())]
+    return any((found["type"], found["status"]) == (condition, "True") for found in conditions)
+
+
+def learner_has_changed_everything(drills):
+    if not (drills.home / "lab/address.json").exists():
+        return False
+    drills.run("ssh", drills.node, "nvidia-smi -pl 250 && nvidia-smi -lgc 900 && nvidia-smi -i 1 -c PROHIBITED")
+    drills.kubectl("cordon", drills.node)
+    assert drills.settings()[1] == {"power_limit": 250, "compute_mode": "Prohibited", "locked_clock": 900}
+    return drills.marks()[1]["unschedulable"]
+
+
+def is_being_restored(drills):
+    """One GPU does not answer, so the agent gets only half way."""
+    if not learner_has_changed_everything(drills):
+        return False
+    drills.host.gpus[1].lose()
+    site.kubectl("delete", "drill", drills.name, "--wait=false")
+    labs.eventually(lambda: drills.ledger()["problems"])
+    assert drills.settings()[0]["power_limit"] == 700 and "gpudrill.io/drill" in drills.marks()[0]
+    return True
+
+
+UP, CAP, MEMORY = ("up",), ("start", "power-cap-left"), ("start", "stray-process-holds-memory")
+STEPS = {
+    "agent started": (UP, lambda drills: "real.main" in site.on(drills.node, "ps", "-ef").stdout),
+    "node held": (UP, lambda drills: "gpudrill.io/drill" in drills.marks()[0]),
+    "baseline measured": (CAP, lambda drills: reached(drills, "WorkloadsReady")),
+    "power capped": (CAP, lambda drills: drills.settings()[0]["power_limit"] < 700),
+    "memory held": (MEMORY, lambda drills: "nvml.holder" in site.on(drills.node, "ps", "-ef").stdout),
+    "learner at work": (UP, learner_has_changed_everything),
+    "half restored": (UP, is_being_restored),
+}
+
+
+def kill_operator(drills):
+    if pid := Home(drills.home).running_pid():
+        os.kill(pid, signal.SIGKILL)
+
+
+def kill_agent(drills):
+    site.on(drills.node, "pkill", "-9", "-f", "gpudrill.agent.real.main")
+
+
+def kill_both(drills):
+    kill_operator(drills)
+    kill_agent(drills)
+
+
+def delete_drill(drills):
+    site.kubectl("delete", "drill", drills.name, "--wait=false")
+
+
+def delete_agents_pod(drills):
+    site.kubectl("delete", "pods", "--all", "-n", f"{drills.name}-system", "--wait=false")
+
+
+QUICK = [("learner at work", kill_agent), ("power capped", kill_operator)]
+EVERY = [
+    *((step, ending) for step in STEPS for ending in (kill_agent, kill_operator)),
+    *(("learner at work", ending) for ending in (kill_both, delete_drill, delete_agents_pod)),
+]
+
+
+@pytest.mark.parametrize(("step", "ending"), EVERY if ALL else QUICK)
+def test_the_node_is_restored(drills, step, ending):
+    arguments, has_come = STEPS[step]
+    command = [*drills.command, *arguments, *drills.options, "--yes", "--json", "--lease", str(LEASE)]
+    with subprocess.Popen(command, env=drills.environment, stdout=subprocess.DEVNULL) as starting:
+        try:
+            labs.eventually(lambda: has_come(drills), 300)
+            if ending in (kill_operator, kill_both):
+                starting.kill()  # or it would tidy up
+            ending(drills)
+        finally:
+            drills.host.gpus[1].mend()
+        if (step, ending) == ("agent started", kill_agent):  # it had done nothing, so the next one may carry on
+            starting.wait(300)
+            drills.run("down")
+        labs.eventually(drills.is_as_before, LEASE + 120)
+
+
+@pytest.mark.skipif(not ALL, reason="it takes minutes")
+def test_restore_mends_a_node_whose_agent_can_never_come_back(drills):
+    drills.run("up", *drills.options, "--yes")
+    assert learner_has_changed_everything(drills)
+    site.kubectl("delete", "daemonset", "agent", "-n", f"{drills.name}-system", "--cascade=orphan")
+    site.on(drills.node, "pkill", "-STOP", "-f", "gpudrill.agent.real.main")
+    site.kubectl("delete", "pods", "--all", "-n", f"{drills.name}-system", "--grace-period=1")
+    kill_operator(drills)
+    assert drills.settings()[0]["power_limit"] == 250
+
+    report = drills.json("restore", *drills.where)
+
+    said = " ".join(line["text"] for line in report["nodes"][0]["done"][-7:])
+    assert report["restored"] and "back from 250 to 700" in said and "Unlocked" in said and "uncordoned" in said
