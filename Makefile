@@ -24,8 +24,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+VERIFY = $(BIN)/gpudrill scenario verify $(addprefix --seed ,$(SEEDS)) --jobs $(JOBS) --backend $(BACKEND) --resume .verify $(ARGS)
+
 verify: .venv/installed-dev  ## Every case of every scenario, live. Run it again to resume.
-	$(BIN)/gpudrill scenario verify $(addprefix --seed ,$(SEEDS)) --jobs $(JOBS) --backend $(BACKEND) --resume .verify $(ARGS)
+ifeq ($(BACKEND),cluster)  # on stand-in GPUs in the test bed, never on a real cluster
+	tests/kind/bed sh -c 'GPUDRILL_ALL_ENDINGS=1 $(BIN)/pytest -n 2 tests/cluster && \
+	  $(VERIFY) --yes $$(PYTHONPATH=tests $(BIN)/python tests/cluster/real_site.py)'
+else
+	$(VERIFY)
+endif
 ifeq ($(BACKEND),embedded)
 	GPUDRILL_HEALTHY_SEEDS=20 $(BIN)/pytest -n $(JOBS) tests/live/test_healthy.py
 endif

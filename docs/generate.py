@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from gpudrill.content import library, schemas
+from gpudrill.content.editions import REAL_PARAMETERS
 from gpudrill.content.scenario import Scenario
 from gpudrill.content.topics import INTERRUPTIONS, SKILLS
 from gpudrill.schema.effects import EFFECT_FIELDS
@@ -25,6 +26,12 @@ or ports, and a rack for all its nodes. "Cleared by" is the mildest remedy that 
 need no parameter: use a `run` or a `patch` step.
 
 {parameters}
+
+## Parameters on real nodes
+
+These take the place of those above [on the cluster backend](cluster.md). The target is a GPU, or a node for all its GPUs.
+
+{real}
 
 ## Fact fields
 
@@ -54,6 +61,7 @@ SCENARIOS = """\
 There are {count} scenarios on {page_count} pages. In {harmless} of them the right action is to change nothing.
 `gpudrill start ID` plays one. A backend is listed if it supports every cause that the scenario injects, which does not
 mean that the scenario has been played there. `gpudrill scenario verify ID --backend B` does that.
+[Real nodes](cluster.md#the-drills) play their own version of a scenario, and have some more.
 
 {listing}
 
@@ -85,9 +93,17 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _parameter(name: str, parameter: Parameter) -> list[str]:
-    span = f"{parameter.limits[0]:g} to {parameter.limits[1]:g}" if parameter.limits else "no value"
     backends = ", ".join(parameter.backends)
-    return [f"`{name}`", parameter.target, span, parameter.cleared_by, backends, parameter.description]
+    return [f"`{name}`", parameter.target, _span(parameter.limits), parameter.cleared_by, backends, parameter.description]
+
+
+def _span(limits: tuple[float, float] | None) -> str:
+    return f"{limits[0]:g} to {limits[1]:g}" if limits else "no value"
+
+
+def _real_parameters() -> str:
+    rows = ((f"`{name}`", _span(found.limits), found.description) for name, found in REAL_PARAMETERS.items())
+    return _table(("Parameter", "Value", "What it does"), rows)
 
 
 def _fields(fields: Mapping[str, str]) -> str:
@@ -99,12 +115,13 @@ def _ids(names: Iterable[str]) -> str:
 
 
 def _page(page: str, scenarios: Mapping[str, Scenario], harmless: set[str]) -> str:
+    backends = library.backends_by_id(library.load())
     rows = (
         [
             f"`{name}`",
             scenario.title + " (change nothing)" * (name in harmless),
             f"`{scenario.cause}`",
-            ", ".join(library.backends(scenario)),
+            ", ".join(backends[name]),
         ]
         for name, scenario in scenarios.items()
     )

@@ -11,7 +11,7 @@ OPT_IN = "gpudrill.io/opt-in"  # the label, with the value `true`, by which an a
 HOLD = "gpudrill.io/drill"  # the label and the taint of a held node, whose value is the drill's name
 LEDGER_FOLDER = "/var/lib/gpudrill"
 
-Setting = float | str | None
+Setting = int | float | str | None
 
 
 def hold_taint(drill: str) -> dict[str, str]:
