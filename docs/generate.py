@@ -94,7 +94,14 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _parameter(name: str, parameter: Parameter) -> list[str]:
     backends = ", ".join(parameter.backends)
-    return [f"`{name}`", parameter.target, _span(parameter.limits), parameter.cleared_by, backends, parameter.description]
+    return [
+        f"`{name}`",
+        parameter.target,
+        _span(parameter.limits),
+        parameter.cleared_by,
+        backends,
+        parameter.description,
+    ]
 
 
 def _span(limits: tuple[float, float] | None) -> str:
@@ -176,7 +183,11 @@ def pages() -> dict[Path, str]:
         (_parameter(name, parameter) for name, parameter in PARAMETERS.items()),
     )
     causes = CAUSES.format(
-        parameters=parameters, facts=_fields(FIELDS), states=_fields(STATE_FIELDS), effects=_fields(EFFECT_FIELDS)
+        parameters=parameters,
+        real=_real_parameters(),
+        facts=_fields(FIELDS),
+        states=_fields(STATE_FIELDS),
+        effects=_fields(EFFECT_FIELDS),
     )
     return {
         DOCS / "causes.md": causes,

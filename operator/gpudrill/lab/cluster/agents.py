@@ -35,7 +35,7 @@ class AgentLink:
         self.node = node
         self.pod = pod
 
-    async def call(self, name: str, **arguments: object) -> Any:
+    async def call(self, name: str, /, **arguments: object) -> Any:
         message = json.dumps({"protocol": holding.PROTOCOL, "call": name, "arguments": arguments}).encode()
         # A caller that is cancelled must not leave its reply for the next one.
         reply = json.loads(await asyncio.shield(self._exchange(message)))
