@@ -1,5 +1,6 @@
 """Plain objects: those that a scenario writes out in full, and that make no pods."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from gpudrill.content import workloads
@@ -24,8 +25,9 @@ CLUSTER_WIDE = ("PersistentVolume", "PriorityClass", "StorageClass")
 KINDS = {kind.lower(): kind for kind in ("Node", *workloads.KINDS, *API_VERSIONS)}  # all that a step can name
 
 
-def read(given: Any) -> Object:
-    """The object as Kubernetes wants it."""
+def read(given: Any, namespaces: Sequence[str] = ()) -> Object:
+    """The object as Kubernetes wants it. `namespaces` are those that it may be in, if not the simulated lab's."""
+    namespaces = namespaces or workloads.lab_namespaces()
     item: Object = conform(given, whole=True, shape=PLAIN)
     kind = KINDS.get(fold(item["kind"]))
     if kind not in API_VERSIONS:
@@ -36,8 +38,8 @@ def read(given: Any) -> Object:
     metadata = {key: fold(value) for key, value in item["metadata"].items()}
     if kind in CLUSTER_WIDE and "namespace" in metadata:
         raise Misshapen(("metadata", "namespace"), f"a {kind} has no namespace.")
-    if kind not in CLUSTER_WIDE and metadata.get("namespace") not in workloads.lab_namespaces():
-        raise Misshapen(("metadata", "namespace"), f"its namespace is one of {', '.join(workloads.lab_namespaces())}.")
+    if kind not in CLUSTER_WIDE and metadata.get("namespace") not in namespaces:
+        raise Misshapen(("metadata", "namespace"), f"its namespace is one of {', '.join(namespaces)}.")
     return {"apiVersion": API_VERSIONS[kind]} | item | {"kind": kind, "metadata": metadata}
 
 

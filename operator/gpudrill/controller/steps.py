@@ -78,7 +78,8 @@ def pods_to_evict(incident: Incident, eviction: Eviction) -> list[Object]:
 async def create(incident: Incident, given: Iterable[Object]) -> None:
     """Create plain objects. Of two with one name, the later stays."""
     cluster = incident.stage.cluster
-    for name, item in {objects.key(item): item for item in map(plain.read, incident.fill(list(given)))}.items():
+    items = [plain.read(item, cluster.namespaces) for item in incident.fill(list(given))]
+    for name, item in {objects.key(item): item for item in items}.items():
         await _delete(cluster, item["kind"], name)
         incident.own(item)
         await cluster.deploy([item])

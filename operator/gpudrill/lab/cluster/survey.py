@@ -76,10 +76,13 @@ async def settled(kube: Kube, site: Site, nodes: Sequence[Object], others: Seque
         if taint["key"] != holding.HOLD and not taint["key"].startswith("node.kubernetes.io/")
     }
     runtimes = [objects.name(item) for item in await _items(kube, "RuntimeClass")]
+    # Counting from the first node's place keeps apart the drills that a class starts at the same moment.
+    offered = sorted(map(objects.name, await _items(kube, "Node", labelSelector=f"{holding.OPT_IN}=true")))
+    first = 1 + sum(name < objects.name(nodes[0]) for name in offered)
     return dataclasses.replace(
         site,
         server=kube.server,
-        drill=next(name for number in itertools.count(1) if (name := f"drill{number}") not in taken),
+        drill=next(name for number in itertools.count(first) if (name := f"drill{number}") not in taken),
         nodes=list(map(objects.name, nodes)),
         tolerations=[
             {"key": key, "operator": "Exists", "effect": effect}
