@@ -66,7 +66,7 @@ def submit(as_json: bool) -> None:
             )
             if not click.confirm(question):
                 raise UsageError("Nothing was submitted.")
-        click.echo("Letting pods settle, then looking 30 minutes ahead...")
+        click.echo("Letting pods settle, then seeing whether it holds...")
     record = lab.submit()
     _report(record, as_json, sitting=gpudrill.exam() if seconds_left is not None and lab.home.exam.exists() else None)
 

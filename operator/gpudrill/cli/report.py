@@ -55,6 +55,7 @@ def show(record: Record, path: Path, *, in_full: bool, again: bool = True) -> No
     if record.mode in _NOT_COUNTED:
         click.echo(f"{_NOT_COUNTED[record.mode]}, so this attempt does not count as your own.")
     options = f" --nodes {record.nodes}" if record.nodes != DEFAULT_NODES else ""
+    options = " --backend cluster --context NAME" if record.backend == "cluster" else options
     options += f" --content {shlex.quote(record.content)}" if record.content else ""
     options += f" --difficulty {record.difficulty}" if record.difficulty != "normal" else ""
     click.echo(f"Record   {path}")

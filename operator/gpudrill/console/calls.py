@@ -161,7 +161,7 @@ class Calls:
             from gpudrill.console import runbook  # the content takes a while to load, and much memory
 
             lab = self._lab.description
-            return runbook.read(lab["content"], page or lab.get("page", {}).get("alert"))
+            return runbook.read(lab["content"], page or lab.get("page", {}).get("alert"), lab["backend"])
 
         return await asyncio.to_thread(read)
 

@@ -11,8 +11,8 @@ from gpudrill.schema.objects import Object
 Tree = str | Object
 
 
-def read(content: str | None, page: str | None) -> Object:
-    books = library.load(Path(content) if content else None)
+def read(content: str | None, page: str | None, backend: str | None = None) -> Object:
+    books = library.load(Path(content) if content else None, backend=backend)
     found = books.runbook(page or min(books.runbooks))
     return {"page": found.rules.page, "pages": sorted(books.runbooks), "body": parse(found.prose)}
 

@@ -148,7 +148,8 @@ def _action(record: Record) -> list[Note]:
     for cost, text in costs:
         deductions.append(Note("action", 0, min(cost, left), text))
         left -= min(cost, left)
-    return [Note("action", left, 0, f"The outcome, {reached}, still held half an hour later."), *deductions]
+    held = "held while it was watched" if record.backend == "cluster" else "still held half an hour later"
+    return [Note("action", left, 0, f"The outcome, {reached}, {held}."), *deductions]
 
 
 def _handover(record: Record, answer: Diagnosis) -> Note:

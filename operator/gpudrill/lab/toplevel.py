@@ -79,6 +79,8 @@ def exam(
 ) -> Sitting:
     """Begin an exam, or take up the one that is in progress. `file` may also be the name of a shipped set."""
     options, place = _options(backend=backend, content=content, **more), Home(_path(home))
+    if options.chosen_backend == "cluster":
+        raise UsageError("An exam runs on a simulated backend, where every learner has the same hardware.")
     paper = None if file is None else read_exam(Path(file), options.content, options.chosen_backend)
     if sitting := Sitting.resume(place, options, paper, name):
         return sitting

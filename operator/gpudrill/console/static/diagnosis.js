@@ -99,7 +99,7 @@ function confirmation() {
   );
   async function submit() {
     go.disabled = back.disabled = true;
-    put(status, h("p.aside", "Letting pods settle, then looking 30 minutes ahead…"));
+    put(status, h("p.aside", "Letting pods settle, then seeing whether it holds…"));
     try {
       await call("submit");
       await poll();
