@@ -2,19 +2,20 @@
 
 import click
 
-from gpudrill.cli import answering, assessing, authoring, console, examining, investigating, real_nodes, running
+from gpudrill.cli import (
+    answering,
+    assessing,
+    authoring,
+    console,
+    examining,
+    gpu_host,
+    investigating,
+    real_nodes,
+    running,
+)
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run a lab": [
-        running.start,
-        running.up,
-        running.shell,
-        running.status,
-        running.env,
-        running.down,
-        running.doctor,
-        real_nodes.restore,
-    ],
+    "Run a lab": [running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor],
     "Investigate": [
         console.console,
         *(investigating.runbook, investigating.kubectl, investigating.ssh, investigating.query, investigating.changes),
@@ -22,6 +23,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Answer": [answering.diagnose, answering.submit, answering.solve, answering.debrief, answering.grade],
     "Assess": [assessing.progress, examining.exam, assessing.report],
+    "Real GPUs": [gpu_host.exporter, real_nodes.restore],
     "Write drills": [authoring.scenario],
 }
 

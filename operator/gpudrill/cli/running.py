@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpudrill.cli import output, real_nodes
+from gpudrill.cli import gpu_host, output, real_nodes
 from gpudrill.cli.output import json_option
 
 if TYPE_CHECKING:
@@ -297,12 +297,17 @@ def down(as_json: bool) -> None:
 
 @click.command()
 @click.option("--prepare", is_flag=True, help="Download and build what is missing.")
+@click.option("--gpu", is_flag=True, help="Check this host's real GPUs instead, and compare with its nvidia-smi.")
 @backend_option
 @bin_dir_option
 @mirror_option
 @json_option
-def doctor(prepare: bool, as_json: bool, **given: Any) -> None:
+def doctor(prepare: bool, gpu: bool, as_json: bool, **given: Any) -> None:
     """Check that this machine can run a lab."""
+    if gpu and prepare:
+        raise click.UsageError("--gpu only reads, so it cannot go with --prepare.")
+    if gpu:
+        gpu_host.doctor(as_json)
     from gpudrill.lab import health, launcher
 
     options = launcher.Options(**given)

@@ -56,8 +56,8 @@ class RealFleet:
             return ActionResult("not_found")
         try:
             return await self._act(held, action, [held.gpu(index) for index in action.gpus])
-        except UsageError:
-            return ActionResult("not_allowed")
+        except UsageError as error:
+            return ActionResult("not_allowed", reason=str(error))
         except LabError:
             return ActionResult("node_down")
 
@@ -79,7 +79,7 @@ class RealFleet:
                 return await self._reboot(node)
             case "signal" if action.name in _SIGNALS:
                 return await self._signal(node, int(action.value), action.name)
-        return ActionResult("not_allowed")
+        return ActionResult("not_allowed", reason="A drill never does this to a real node.")
 
     async def _set(self, node: RealNode, gpus: Sequence[GpuSnapshot], name: str, value: Setting) -> ActionResult:
         return self._effects(node, await node.set(gpus, name, value), name, value)
