@@ -1,6 +1,7 @@
 """Runs the real workloads on this machine's first GPU, healthy and starved, and prints what they and nvidia-smi report.
 
-It changes no setting of the GPU. Run it where nothing else is using that GPU.
+It changes no setting of the GPU. Run it where nothing else is using that GPU. With --device=cpu it measures the input
+pipeline on any Linux machine.
 """
 
 import argparse
@@ -67,13 +68,21 @@ def show(name: str, values: Iterable[float], unit: str = "") -> None:
         print(f"  {name:18}{statistics.fmean(seen):10.3f} {unit:6}{min(seen):g} to {max(seen):g}, {len(seen)} readings")
 
 
-def watch(title: str, seconds: float, processes: dict[str, Process]) -> None:
-    time.sleep(SETTLE_SECONDS)
-    before = {name: (len(process.log()), process.cpu_seconds()) for name, process in processes.items()}
+def gpu_readings(seconds: float) -> list[list[str]]:
+    if not shutil.which("nvidia-smi"):
+        time.sleep(seconds)
+        return []
     query = [f"--query-gpu={','.join(GPU_FIELDS)}", "--format=csv,noheader,nounits"]
     with running(["nvidia-smi", "--id=0", "--loop-ms=100", *query]) as smi:
         time.sleep(seconds)
         rows = [line.split(", ") for line in smi.log().splitlines()[:-1]]
+    return [row for row in rows if len(row) == len(GPU_FIELDS)]
+
+
+def watch(title: str, seconds: float, processes: dict[str, Process]) -> None:
+    time.sleep(SETTLE_SECONDS)
+    before = {name: (len(process.log()), process.cpu_seconds()) for name, process in processes.items()}
+    rows = gpu_readings(seconds)
     logs = {name: process.log(before[name][0]) for name, process in processes.items()}
     steps, loading = facts.steps(logs["train"]), facts.loading(logs["load"])
     print(title)
@@ -91,22 +100,23 @@ def watch(title: str, seconds: float, processes: dict[str, Process]) -> None:
 
 
 @contextlib.contextmanager
-def training(batches: str, calibration: str) -> Iterator[Process]:
+def training(batches: str, device: str, calibration: str) -> Iterator[Process]:
     began = time.monotonic()
-    with workload("train", batches, CALIBRATION=calibration) as trainer:
+    with workload("train", batches, f"--device={device}", CALIBRATION=calibration) as trainer:
         trainer.wait_for(facts.steps)
         print(f"The first report came after {time.monotonic() - began:.1f} s:\n{trainer.log()}", end="")
         yield trainer
 
 
-def measure(seconds: float, cgroup: Path | None, batches: str, server: Process) -> None:
+def measure(seconds: float, device: str, cgroup: Path | None, batches: str, server: Process) -> None:
     address = f"--server=127.0.0.1:{server.wait_for(lambda log: re.search(r'port ([0-9]+)', log))[1]}"
-    with workload("load", address, batches) as loader, training(batches, "") as trainer:
+    with workload("load", address, batches) as loader, training(batches, device, "") as trainer:
         watch("Healthy, after calibrating", seconds, {"serve": server, "load": loader, "train": trainer})
         calibration = trainer.wait_for(facts.calibration)
     with contextlib.ExitStack() as stack:
         with workload("load", address, batches) as loader:
-            job = {"serve": server, "load": loader, "train": stack.enter_context(training(batches, calibration))}
+            trainer = stack.enter_context(training(batches, device, calibration))
+            job = {"serve": server, "load": loader, "train": trainer}
             watch("Healthy, with CALIBRATION", seconds, job)
             for limit in (2, 0):
                 with workload("export", address, f"--bwlimit={limit}") as export:
@@ -121,13 +131,14 @@ def measure(seconds: float, cgroup: Path | None, batches: str, server: Process) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20, help="how long to watch each case")
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--cgroup", type=Path, help="a cgroup with a CPU limit, to move the loader into for one case")
     flags = parser.parse_args()
-    if not shutil.which("nvidia-smi"):
-        parser.error("this needs an NVIDIA GPU, and nvidia-smi was not found")
+    if flags.cgroup and not os.access(flags.cgroup / "cgroup.procs", os.W_OK):
+        parser.error(f"{flags.cgroup} is not a cgroup that you can move a process into")
     os.environ |= {"DATASETS_TOKEN": secrets.token_hex(), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, workload("serve", "--port=0") as server:
-        measure(flags.seconds, flags.cgroup, f"--batches={folder}", server)
+        measure(flags.seconds, flags.device, flags.cgroup, f"--batches={folder}", server)
 
 
 if __name__ == "__main__":

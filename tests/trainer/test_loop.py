@@ -110,3 +110,20 @@ def test_facts_survive_kubectl_prefixes_and_skip_broken_lines():
     assert [(found.at, found.number, found.step_time) for found in facts.steps(log)] == [(60, 12, 0.51)]
     assert facts.loading(log) == [facts.Loading(61, 4, 0, None, 0)]
     assert (facts.workers(log), facts.calibration(log), facts.served(log), facts.exported(log)) == (4, None, [], [])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "free", "users", "allocated", "expected"),
+    [
+        ("120.00 GiB", "79.50 GiB", "Process 7 has 512.00 MiB", "0 bytes", (122880, 81920, 81408, 512)),
+        ("24.00 GiB", "7.00 GiB", "Process 8 has 72.00 GiB", "0 bytes", (24576, 81920, 7168, 74752)),
+        ("64.00 MiB", "12.00 MiB", "Process 7 has 79.99 GiB", "79.50 GiB", (64, 81920, 12, 500)),
+    ],
+)
+def test_an_out_of_memory_error_tells_whose_memory_it_was(wanted, free, users, allocated, expected):
+    log = (
+        f"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {wanted}. GPU 0 has a total capacity of "
+        f"80.00 GiB of which {free} is free. {users} memory in use. Of the allocated memory {allocated} is allocated "
+        "by PyTorch, and 0 bytes is reserved by PyTorch but unallocated.\n"
+    )
+    assert facts.out_of_memory(log * 2) == [expected] * 2

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gpudrill.trainer.calibration import PATTERN
 
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
+_MIB = {"bytes": 2**-20, "KiB": 2**-10, "MiB": 1.0, "GiB": 2.0**10}
 
 
 class Step(NamedTuple):
@@ -42,6 +43,15 @@ class Served(NamedTuple):
 class Exported(NamedTuple):
     at: float
     rate: float
+
+
+class OutOfMemory(NamedTuple):
+    """In MiB. `elsewhere` was in use outside PyTorch's allocator: by other processes, and a little by CUDA itself."""
+
+    wanted: float
+    total: float
+    free: float
+    elsewhere: float
 
 
 def steps(log: str) -> list[Step]:
@@ -81,6 +91,21 @@ def served(log: str) -> list[Served]:
 def exported(log: str) -> list[Exported]:
     line = rf"export: copied [0-9]+ MB \| read {_NUMBER} MB/s"
     return [Exported(at, float(rate)) for at, (rate,) in _lines(line, log)]
+
+
+def out_of_memory(log: str) -> list[OutOfMemory]:
+    """PyTorch's own error. Its "Process N has" is no sign of an intruder: in a container it can say that of itself."""
+    size = rf"{_NUMBER} (bytes|KiB|MiB|GiB)"
+    error = (
+        rf"CUDA out of memory\. Tried to allocate {size}\. GPU [0-9]+ has a total capacity of {size} of which {size} "
+        rf"is free\..* {size} is allocated by PyTorch,.* {size} is reserved by PyTorch"
+    )
+    errors = []
+    for found in re.findall(error, log):
+        sizes = (float(number) * _MIB[unit] for number, unit in zip(found[::2], found[1::2], strict=True))
+        wanted, total, free, allocated, reserved = sizes
+        errors.append(OutOfMemory(wanted, total, free, max(total - free - allocated - reserved, 0)))
+    return errors
 
 
 def _lines(pattern: str, log: str) -> Iterator[tuple[float, tuple[str, ...]]]:
