@@ -21,7 +21,8 @@ _KINDS = (
 # These come and go with what the fault does, so their names are real evidence.
 _TRANSIENT_KINDS = ("Pod", "Event", "Lease")
 _GENERATED = re.compile(r"uid|hash|revision|identity|generation")
-_STATE = "nvidia.com/"  # the GPU Operator keeps a node's state in labels, which makes them evidence too
+# The GPU Operator keeps a node's state under the first, and the binder a volume's under the second. Both are evidence.
+_STATE = ("nvidia.com/", "pv.kubernetes.io/")
 
 
 def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]]:
