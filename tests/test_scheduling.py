@@ -30,10 +30,17 @@ def facts(resource, reply):
     return [(fact.subject, fact.field, fact.value) for fact in scheduling_facts.of_reply(asked, reply)]
 
 
+def asking(priority, gpus):
+    return {"priorityClassName": priority, "containers": [{"resources": {"limits": {"nvidia.com/gpu": gpus}}}]}
+
+
 @pytest.mark.parametrize(("priority", "gpus", "refused"), [("a", 8, True), ("a", 4, False), (None, 8, False)])
 def test_a_quota_refuses_only_a_pod_of_its_class_that_does_not_fit(priority, gpus, refused):
-    spec = {"priorityClassName": priority, "containers": [{"resources": {"limits": {"nvidia.com/gpu": gpus}}}]}
-    assert quotas.refuses(QUOTA, spec) == refused
+    assert quotas.refuses(QUOTA, asking(priority, gpus), [asking("a", 8)]) == refused
+
+
+def test_a_pod_that_is_charged_to_a_quota_and_not_yet_stored_is_waited_for():
+    assert not quotas.refuses(QUOTA, asking("a", 8), [asking("another class", 8)])
 
 
 def test_a_quota_reads_the_same_as_an_object_and_as_a_row():

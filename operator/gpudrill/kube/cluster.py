@@ -103,7 +103,10 @@ class Cluster:
         spec, namespace = workload["spec"]["template"]["spec"], workload["metadata"]["namespace"]
         if spec.get("priorityClassName") and not self.priority_classes.get(spec["priorityClassName"]):
             return True
-        return any(quotas.refuses(quota, spec) for quota in self.quotas if quota["metadata"]["namespace"] == namespace)
+        pods = (pod for pod in self.pods if pod["metadata"]["namespace"] == namespace)
+        present = [pod["spec"] for pod in pods if not objects.is_finished(pod)]
+        own = (quota for quota in self.quotas if quota["metadata"]["namespace"] == namespace)
+        return any(quotas.refuses(quota, spec, present) for quota in own)
 
     def claims_are_bound(self) -> bool:
         """Whether each claim that names a volume has it. Until then the scheduler turns the claim's pods down."""

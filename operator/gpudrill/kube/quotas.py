@@ -1,5 +1,7 @@
 """Reads a ResourceQuota as the API server's admission does, for pods."""
 
+from collections.abc import Sequence
+
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
@@ -36,10 +38,18 @@ def demand(spec: Object, resource: str) -> float:
     )
 
 
-def refuses(quota: Object, spec: Object) -> bool:
-    status = quota.get("status", {})
+def refuses(quota: Object, spec: Object, present: Sequence[Object]) -> bool:
+    """Whether one more pod would not fit beside the specs of those that are `present` in the quota's namespace.
+
+    Admission charges the quota before it stores a pod, so the status alone can be full of a pod that is yet to appear.
+    """
+    status, counted = quota.get("status", {}), [other for other in present if covers(quota, other)]
+
+    def used(resource: str) -> float:
+        charged = objects.quantity(status.get("used", {}).get(resource, 0))
+        return min(charged, sum(demand(other, resource) for other in counted))
+
     return covers(quota, spec) and any(
-        (wanted := demand(spec, resource))
-        and objects.quantity(status.get("used", {}).get(resource, 0)) + wanted > objects.quantity(hard)
+        (wanted := demand(spec, resource)) and used(resource) + wanted > objects.quantity(hard)
         for resource, hard in status.get("hard", {}).items()
     )
