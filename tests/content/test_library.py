@@ -49,6 +49,9 @@ def test_an_edit_gives_kubernetes_the_types_and_keys_that_it_wants(site):
     [found] = made["spec"]["template"]["spec"]["containers"]
     assert (found["env"], found["image"]) == ([{"name": "RUN", "value": "7"}], "registry.example/probe:1")
     assert "args" not in found
+    spread = {"topologySpreadConstraints": [{"maxSkew": "1", "topologyKey": "rack"}]}
+    made = workloads.edited(made, {"spec": {"template": {"spec": spread}}})
+    assert made["spec"]["template"]["spec"]["topologySpreadConstraints"] == [{"maxSkew": 1, "topologyKey": "rack"}]
 
 
 def test_renaming_changes_the_name_and_nothing_that_resembles_it():

@@ -62,6 +62,7 @@ _POD = _texts("restartPolicy priorityClassName") | {
     "initContainers": [_CONTAINER],
     "nodeSelector": _MAP,
     "tolerations": [_texts("key operator value effect")],
+    "topologySpreadConstraints": [_texts("topologyKey! whenUnsatisfiable") | {"maxSkew": WHOLE}],
     "volumes": [_VOLUME],
 }
 OBJECT = {
