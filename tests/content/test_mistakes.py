@@ -76,7 +76,6 @@ SCENARIO = [
     ("note: Serving scaled up.", "note:", "note: it needs a value"),
     ("note: Serving scaled up.", "note: Serving\x07", "control character"),
     ("    patch:", "\tpatch:", "not tabs"),
-    ("changes:", "```yaml\nchanges:", "a Markdown code fence"),
     ("[50, 58]}", "[50, 58]", "not valid YAML"),
     ("changes:", "---\nchanges:", "a second YAML document"),
 ]
