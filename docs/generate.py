@@ -29,7 +29,7 @@ need no parameter: use a `run` or a `patch` step.
 
 ## Parameters on real nodes
 
-These take the place of those above [on the cluster backend](cluster.md). The target is a GPU, or a node for all its GPUs.
+These take the place of those above [on the cluster backend](cluster.md). The target is a GPU or a node.
 
 {real}
 

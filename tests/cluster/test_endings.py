@@ -22,24 +22,24 @@ def reached(drills, condition):
     return any((found["type"], found["status"]) == (condition, "True") for found in conditions)
 
 
-def learner_has_changed_everything(drills):
-    if not (drills.home / "lab/address.json").exists():
-        return False
+def is_up(drills):
+    return (drills.home / "lab/address.json").exists()
+
+
+def change_everything(drills):
     drills.run("ssh", drills.node, "nvidia-smi -pl 250 && nvidia-smi -lgc 900 && nvidia-smi -i 1 -c PROHIBITED")
     drills.kubectl("cordon", drills.node)
     assert drills.settings()[1] == {"power_limit": 250, "compute_mode": "Prohibited", "locked_clock": 900}
-    return drills.marks()[1]["unschedulable"]
+    assert drills.marks()[1]["unschedulable"]
 
 
-def is_being_restored(drills):
+def restore_half(drills):
     """One GPU does not answer, so the agent gets only half way."""
-    if not learner_has_changed_everything(drills):
-        return False
+    change_everything(drills)
     drills.host.gpus[1].lose()
     site.kubectl("delete", "drill", drills.name, "--wait=false")
     labs.eventually(lambda: drills.ledger()["problems"])
     assert drills.settings()[0]["power_limit"] == 700 and "gpudrill.io/drill" in drills.marks()[0]
-    return True
 
 
 UP, CAP, MEMORY = ("up",), ("start", "power-cap-left"), ("start", "stray-process-holds-memory")
@@ -49,8 +49,8 @@ STEPS = {
     "baseline measured": (CAP, lambda drills: reached(drills, "WorkloadsReady")),
     "power capped": (CAP, lambda drills: drills.settings()[0]["power_limit"] < 700),
     "memory held": (MEMORY, lambda drills: "nvml.holder" in site.on(drills.node, "ps", "-ef").stdout),
-    "learner at work": (UP, learner_has_changed_everything),
-    "half restored": (UP, is_being_restored),
+    "learner at work": (UP, is_up, change_everything),
+    "half restored": (UP, is_up, restore_half),
 }
 
 
@@ -85,11 +85,13 @@ EVERY = [
 
 @pytest.mark.parametrize(("step", "ending"), EVERY if ALL else QUICK)
 def test_the_node_is_restored(drills, step, ending):
-    arguments, has_come = STEPS[step]
+    arguments, has_come, *deeds = STEPS[step]
     command = [*drills.command, *arguments, *drills.options, "--yes", "--json", "--lease", str(LEASE)]
     with subprocess.Popen(command, env=drills.environment, stdout=subprocess.DEVNULL) as starting:
         try:
             labs.eventually(lambda: has_come(drills), 300)
+            for deed in deeds:
+                deed(drills)
             if ending in (kill_operator, kill_both):
                 starting.kill()  # or it would tidy up
             ending(drills)
@@ -104,7 +106,7 @@ def test_the_node_is_restored(drills, step, ending):
 @pytest.mark.skipif(not ALL, reason="it takes minutes")
 def test_restore_mends_a_node_whose_agent_can_never_come_back(drills):
     drills.run("up", *drills.options, "--yes")
-    assert learner_has_changed_everything(drills)
+    change_everything(drills)
     site.kubectl("delete", "daemonset", "agent", "-n", f"{drills.name}-system", "--cascade=orphan")
     site.on(drills.node, "pkill", "-STOP", "-f", "gpudrill.agent.real.main")
     site.kubectl("delete", "pods", "--all", "-n", f"{drills.name}-system", "--grace-period=1")

@@ -52,7 +52,7 @@ class SshServer:
         for name in self._fleet.nodes if host.lower() not in self._fleet.nodes else [host.lower()]:
             node = await self._fleet.snapshot(name)
             if host.lower() in (name, node.address):
-                if node.up and node.services["ssh"].active:
+                if node.up and (node.measured or node.services["ssh"].active):
                     return name
                 raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
         raise web.HTTPNotFound(
