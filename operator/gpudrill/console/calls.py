@@ -88,7 +88,8 @@ class Calls:
         found, known = _panel(panel), await self._inventory()
         nodes = [node.name for node in known.nodes_at(place)] if place else []
         window = Window(max(between[0], known.since), between[1]) if between else known.window(minutes * 60)
-        look = _look(how, view if how == "glance" else found.title, workload, place, f"last {minutes}m")
+        span = f"{minutes}m" if minutes % 60 else f"{minutes // 60}h"
+        look = _look(how, view if how == "glance" else found.title, workload, place, span)
         return await graphs.draw(self._metrics, found, window, look, workload, nodes, len(known.nodes))
 
     @validate_call

@@ -222,7 +222,7 @@ dashboards:
           - expr: &xid max by (Hostname, gpu) (DCGM_FI_DEV_XID_ERRORS{$gpus})
             legend: *gpu
       ecc:
-        title: Uncorrectable ECC errors since the driver loaded
+        title: Uncorrectable ECC errors
         unit: count
         queries:
           - expr: &ecc max by (Hostname, gpu) (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{$gpus})
@@ -308,19 +308,14 @@ dashboards:
     panels:
       latency:
         section: Shared volumes
-        title: Read latency
+        title: Read latency, on the slowest node
         unit: seconds
         empty: Nothing has been read.
         queries:
           - expr: >-
-              max by (node, export) (rate(node_mountstats_nfs_operations_request_time_seconds_total{$nodes}[2m])
+              max by (export) (rate(node_mountstats_nfs_operations_request_time_seconds_total{$nodes}[2m])
               / (rate(node_mountstats_nfs_operations_requests_total{$nodes}[2m]) > 0))
-            legend: &mount "{{node}} {{export}}"
-          - expr: >-
-              avg by (export) (rate(node_mountstats_nfs_operations_request_time_seconds_total{$nodes}[2m])
-              / (rate(node_mountstats_nfs_operations_requests_total{$nodes}[2m]) > 0))
-            legend: "{{export}} mean"
-            reference: true
+            legend: "{{export}}"
       read:
         title: Read by each node
         unit: bytes/s
@@ -367,7 +362,7 @@ dashboards:
     panels:
       first-token:
         section: What users get
-        title: Time to first token, 90th percentile
+        title: Time to first token, p90
         unit: seconds
         empty: &not-serving No inference server has reported.
         queries:
@@ -376,7 +371,7 @@ dashboards:
               (rate(vllm:time_to_first_token_seconds_bucket{$pods}[2m]))) >= 0
             legend: "{{pod}}"
       each-token:
-        title: Time between tokens, 90th percentile
+        title: Time between tokens, p90
         unit: seconds
         empty: *not-serving
         queries:
@@ -389,9 +384,9 @@ dashboards:
         unit: per second
         empty: No client has reported.
         queries:
-          - expr: sum by (namespace, workload, outcome) (rate(llm_client_calls_total[2m])) > 0
+          - expr: sum by (namespace, workload, outcome) (rate(llm_client_calls_total[2m]))
             legend: "{{workload}} {{outcome}}"
-          - expr: sum by (namespace, workload) (rate(llm_client_retries_total[2m])) > 0
+          - expr: sum by (namespace, workload) (rate(llm_client_retries_total[2m]))
             legend: "{{workload}} retries"
       requests:
         title: Requests running and waiting

@@ -4,7 +4,7 @@ import json
 
 from gpudrill.console.dashboards import Dashboard, Layer, Panel, Query, Unit, catalogue, fill
 from gpudrill.console.fleet import PAGE_NODES
-from gpudrill.console.graphs import MOST_NODES, oddness
+from gpudrill.console.graphs import MOST_NODES
 from gpudrill.content.manifests import DATA
 from gpudrill.schema.objects import Object
 
@@ -79,8 +79,8 @@ def _thinned(query: Query, tests: tuple[str | None, ...]) -> str:
     expression, label = fill(query.expr, tests), query.node_label
     if label is None:
         return expression
-    odd = oddness(expression, label)
-    ranked = f"max_over_time(({odd})[$__range:1m] @ end()) or last_over_time(({odd})[20s:10s] @ end())"
+    odd = f"max by ({label}) (abs(({expression}) - scalar(quantile(0.5, {expression}))))"
+    ranked = f"max_over_time(({odd})[$__range:5m] @ end()) or last_over_time(({odd})[10s:10s] @ end())"
     return f"({expression}) and on ({label}) topk({MOST_NODES}, {ranked})"
 
 

@@ -1,7 +1,12 @@
 """A panel's lines. On a large fleet those are the nodes that stand out, over a band that holds all the rest."""
 
 import asyncio
-from collections.abc import Sequence
+import math
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from gpudrill.console.dashboards import Panel, Query, line_name, narrow
 from gpudrill.console.inventory import in_order
@@ -11,13 +16,7 @@ from gpudrill.schema.objects import Object
 
 MOST_NODES = 8
 MOST_LINES = 100
-RANKING_POINTS = 12
-BAND_POINTS = 40
-
-
-def oddness(expression: str, label: str) -> str:
-    """For each node, how far its oddest series is from the median of all."""
-    return f"max by ({label}) (abs(({expression}) - scalar(quantile(0.5, {expression}))))"
+SURVEY_POINTS = 20
 
 
 async def draw(
@@ -26,10 +25,9 @@ async def draw(
     """`nodes` narrows it, unless it is empty. `fleet` is the number of nodes that there are."""
     times, band, first = window.times(), None, panel.queries[0]
     if first.node_label and (len(nodes) or fleet) > MOST_NODES:
-        everything = narrow(first.expr, workload, nodes)
-        odd = await _standing_out(metrics, everything, first.node_label, window)
+        odd, whole = await _survey(metrics, narrow(first.expr, workload, nodes), first.node_label, window)
         if len(odd) > MOST_NODES:
-            nodes, band = sorted(odd[:MOST_NODES]), await _band(metrics, everything, window)
+            nodes, band = sorted(odd[:MOST_NODES]), whole
     expressions = [narrow(query.expr, workload, nodes) for query in panel.queries]
     answers = await asyncio.gather(*(metrics.ask(text, times, look, MOST_LINES) for text in expressions))
     return {
@@ -57,20 +55,25 @@ def _lines(query: Query, rows: list[Object]) -> list[Object]:
     return sorted(lines, key=lambda line: in_order(line["name"]))
 
 
-async def _standing_out(metrics: Metrics, expression: str, label: str, window: Window) -> list[str]:
-    """Nodes, the oddest first. There are more than MOST_NODES only if more than that have series."""
-    found = await metrics.ask(f"topk({MOST_NODES + 1}, {oddness(expression, label)})", window.times(RANKING_POINTS))
-    furthest = {
-        row["labels"][label]: max((value for value in row["values"] if isinstance(value, float)), default=0)
-        for row in found.rows
-        if label in row["labels"]
-    }
-    return sorted(furthest, key=lambda node: (-furthest[node], in_order(node)))
+async def _survey(metrics: Metrics, expression: str, label: str, window: Window) -> tuple[list[str], Object]:
+    """Every node, the furthest from the median first, and the band that holds them all. Neither is journalled.
 
-
-async def _band(metrics: Metrics, expression: str, window: Window) -> Object:
-    """These single out nothing, so they stay out of the journal."""
-    times, edges = window.times(BAND_POINTS), {"low": "min(", "middle": "quantile(0.5, ", "high": "max("}
-    answers = await asyncio.gather(*(metrics.ask(f"{start}{expression})", times) for start in edges.values()))
-    values = [answer.rows[0]["values"] if answer.rows else [] for answer in answers]
-    return {"times": times, **dict(zip(edges, values, strict=True))}
+    Prometheus folds each node's series into their highest and lowest, which costs it far less than ranking them.
+    """
+    times, several = window.times(SURVEY_POINTS), re.match(rf"max by \({label},[^)]*\)", expression)
+    folds = (
+        [f"{fold} by ({label}){expression[several.end() :]}" for fold in ("min", "max")] if several else [expression]
+    )
+    rows = [
+        row for answer in await asyncio.gather(*(metrics.ask(fold, times) for fold in folds)) for row in answer.rows
+    ]
+    moments = [[row["values"][at] for row in rows if isinstance(row["values"][at], float)] for at in range(len(times))]
+    edges: dict[str, Callable[[list[float]], Any]] = {"low": min, "middle": statistics.median, "high": max}
+    band = {name: [edge(values) if values else None for values in moments] for name, edge in edges.items()}
+    furthest: dict[str, float] = defaultdict(float)
+    for row in (row for row in rows if label in row["labels"]):
+        for value, middle in zip(row["values"], band["middle"], strict=True):
+            if value is not None:
+                away = abs(value - middle) if isinstance(value, float) else math.inf  # NaN is as odd as can be
+                furthest[row["labels"][label]] = max(furthest[row["labels"][label]], away)
+    return sorted(furthest, key=lambda node: (-furthest[node], in_order(node))), {"times": times, **band}

@@ -35,6 +35,7 @@ export function recording(refresh, { graphs }) {
     if (how !== "refresh") [last, at] = [entry, Date.now()];
     if (!last) return;
     const stale = Date.now() - at > 5000;
+    text.classList.toggle("stale", stale);
     put(text, stale ? `Updated since entry ${last}. Refresh to record what you see now.` : `Recorded as entry ${last}.`);
   }
   const mark = (kind, meaning) => h("span", h(`i.rule.${kind}`), meaning);

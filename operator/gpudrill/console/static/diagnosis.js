@@ -81,6 +81,8 @@ function warnings({ journal, diagnosis: { evidence } }) {
       "You have cited only overviews, which are not evidence by themselves. Use Cite on the panel that shows the cause.",
     journal.at(-1)?.change &&
       "Nothing is recorded after your last change. A graph that updates by itself is not recorded until you refresh it.",
+    !journal.at(-1)?.change && journal.some((entry) => entry.change) && document.querySelector(".recording .stale") &&
+      "What is on screen is newer than the journal. If it shows that your fix worked, go back and press Refresh.",
   ].filter(Boolean);
 }
 

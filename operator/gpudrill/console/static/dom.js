@@ -58,7 +58,9 @@ export function table(label, columns, rows, numbersFrom = Infinity) {
 
 export const tag = (text, kind = "plain", title = null) => h(`span.tag.${kind}`, { title }, text);
 export const nothing = (text) => h("p.nothing", text);
-export const failure = (error) => h("p.failure", { role: "alert" }, error.message);
+/** The lab writes commands between backticks. */
+export const worded = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+export const failure = (error) => h("p.failure", { role: "alert" }, worded(error.message));
 
 export function card(title, actions, ...body) {
   return h("section.card", { "aria-label": title }, h("header", h("h3", title), h(".actions", actions)), body);
@@ -66,7 +68,7 @@ export function card(title, actions, ...body) {
 
 let toastTimer;
 export function toast(text) {
-  const element = put(document.getElementById("toast"), h("p", text));
+  const element = put(document.getElementById("toast"), h("p", worded(text)));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => put(element), 6000);
 }

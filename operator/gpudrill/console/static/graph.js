@@ -34,7 +34,8 @@ export function graph(signal) {
 
 /** Many lines are coloured by their node, which keeps its colour from one panel to the next on a small fleet. */
 function group(lines) {
-  const byNode = lines.length > MOST_NAMED;
+  const oneNode = lines.length <= GLYPHS.length && lines.every((line) => line.node === lines[0].node);
+  const byNode = lines.length > MOST_NAMED && !oneNode;
   const groups = Map.groupBy(lines, (line) => (byNode && line.node) || line.name);
   const fleet = lab.inventory.nodes.length <= GLYPHS.length ? lab.inventory.nodes.map((node) => node.name) : [];
   const own = [...groups.values()].filter(([line]) => !line.reference).map(([line]) => fleet.indexOf(line.node));
@@ -68,12 +69,13 @@ function describe({ unit, band, cut }, lines) {
     cut && ` Only the first ${some(lines.length, "line")} are drawn.`,
   ];
   if (lines.length <= MOST_NAMED || !now.length) return more;
-  if (now[0].values.at(-1) === now.at(-1).values.at(-1)) return [`All ${now.length} lines are now at `, value(now[0]), ".", more];
+  const same = (a, b) => amount(a.values.at(-1), unit) === amount(b.values.at(-1), unit);
+  if (same(now[0], now.at(-1))) return [`All ${now.length} lines are now at `, value(now[0]), ".", more];
   if (STATES[unit]) {
     const states = [...Map.groupBy(now, (line) => line.values.at(-1)).values()];
     return ["Now ", states.map((members, n) => [n ? ", " : "", who(members)]), ".", more];
   }
-  const extreme = (line) => who(now.filter((other) => other.values.at(-1) === line.values.at(-1)));
+  const extreme = (line) => who(now.filter((other) => same(other, line)));
   return ["Now from ", extreme(now[0]), " to ", extreme(now.at(-1)), ".", more];
 }
 

@@ -9,16 +9,12 @@ const OVERVIEW = "It counts as evidence only beside a well-aimed entry, such as 
 export function journal() {
   const list = h("ol.journal");
   const lead = h("span.aside");
-  let length = 0;
   follow((desk) => [desk.journal, desk.diagnosis.evidence, desk.state], ([entries, cited, state]) => {
-    const atEnd = list.scrollTop + list.clientHeight >= list.scrollHeight - 60;
     const rows = entries.map((entry) => row(entry, cited.includes(entry.id), state === "paged"));
     put(list, rows.length ? rows : h("li", nothing("What you look at here and in the terminal is listed as you go.")));
     put(lead, state === "paged" && "Click an entry to cite it");
-    if (atEnd && entries.length > length) requestAnimationFrame(() => (list.scrollTop = list.scrollHeight));
-    length = entries.length;
   });
-  return h("section.entries", h("header", h("h2", "Journal"), lead), list);
+  return h("section.entries", h("header", h("h2", "Journal"), lead), h(".latest", list));
 }
 
 function row(entry, cited, open) {

@@ -29,7 +29,7 @@ function listViews() {
     { name: "runbook", title: "Runbook", make: runbook },
     { name: "fleet", title: "Fleet map", make: fleet, group: "Dashboards" },
     ...boards.map(([name, { title }]) => ({ name, title, make: (_, signal) => dashboard(name, signal) })),
-    { name: "pods", title: "Pods and logs", make: pods, group: "Dig" },
+    { name: "pods", title: "Pods and logs", make: pods, group: "Inspect" },
     { name: "query", title: "PromQL", make: query },
     lab.desk.state === "submitted" && { name: "debrief", title: "Debrief", make: debrief, group: "Afterwards" },
   ].filter(Boolean);

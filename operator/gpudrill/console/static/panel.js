@@ -20,6 +20,7 @@ export function panel(name, about, asked, noted, signal) {
   let found;
   let latest;
   let visible = 0;
+  let waiting = 0;
   let owed = true;
 
   async function render() {
@@ -37,7 +38,8 @@ export function panel(name, about, asked, noted, signal) {
   async function fetchIt(how) {
     const turn = (latest = Symbol());
     try {
-      const reply = await look("graph", { panel: name, how, ...asked });
+      waiting += 1;
+      const reply = await look("graph", { panel: name, how, ...asked }).finally(() => (waiting -= 1));
       if (signal.aborted) return null;
       noted(how, reply.entry);
       if (turn === latest) {
@@ -75,7 +77,7 @@ export function panel(name, about, asked, noted, signal) {
   signal.addEventListener("abort", () => watching.disconnect());
 
   function refresh(byHand) {
-    if (!byHand) return visible && fetchIt("refresh");
+    if (!byHand) return visible && !waiting && fetchIt("refresh");
     owed = true;
     return load();
   }

@@ -116,7 +116,7 @@ function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colo
   return {
     width: canvas.clientWidth,
     height: canvas.clientHeight,
-    margin: { l: 62, r: numbered.length ? 20 : 12, t: numbered.length ? 42 : 6, b: 24 },
+    margin: { l: 62, r: 20, t: numbered.length ? 42 : 6, b: 24 },
     font: { family: style.fontFamily, size: 11, color: colour("muted") },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
@@ -125,7 +125,7 @@ function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colo
     hoverdistance: 40,
     uirevision: Math.round((range[1] - range[0]) / 600), // a refresh keeps the zoom
     xaxis: {
-      ...common, type: "date", range: range.map(date), nticks: Math.round(canvas.clientWidth / 70), tickangle: 0,
+      ...common, type: "date", range: range.map(date), nticks: Math.round(canvas.clientWidth / 62), tickangle: 0,
       tickformatstops: [{ dtickrange: [null, 59000], value: "%H:%M:%S" }, { dtickrange: [59000, null], value: "%H:%M" }],
     },
     yaxis: { ...common, range: y.range, tickvals: y.tickvals, ticktext: y.ticktext, fixedrange: true, automargin: true },
@@ -143,8 +143,8 @@ function flags(marks, [start, end], width, colour) {
     room = Math.min(own, room - gap);
     const tint = colour(`mark-${mark.kind}`);
     return {
-      x: date(mark.at), yref: "paper", y: 1, ax: room - own, ay: -28, text: `<b>${Number(mark.number)}</b>`, width: 14,
-      arrowhead: 0, arrowwidth: 1, arrowcolor: tint, bgcolor: tint, borderpad: 2, font: { color: colour("surface") },
+      x: date(mark.at), yref: "paper", y: 1, ax: room - own, ay: -28, text: `${Number(mark.number)}`, width: 14,
+      arrowhead: 0, arrowwidth: 1, arrowcolor: tint, bgcolor: tint, borderpad: 2, font: { color: colour("surface"), weight: 700 },
     };
   });
 }

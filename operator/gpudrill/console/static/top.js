@@ -1,6 +1,6 @@
 // The bar along the top: the page, the alerts, the clock and the theme.
 
-import { h, put, tag } from "./dom.js";
+import { h, put, tag, worded } from "./dom.js";
 import { follow, lab } from "./lab.js";
 import { some, span } from "./units.js";
 
@@ -11,7 +11,7 @@ export function startTheme() {
   const root = document.documentElement;
   function apply() {
     root.dataset.theme = localStorage.theme ?? (system.matches ? "dark" : "light");
-    put(byId("theme"), root.dataset.theme === "dark" ? "Light" : "Dark");
+    put(byId("theme"), root.dataset.theme === "dark" ? "Light theme" : "Dark theme");
     dispatchEvent(new Event("themechange"));
   }
   byId("theme").onclick = () => {
@@ -28,13 +28,13 @@ export function startTop() {
     document.body.classList.toggle("lost", Boolean(lost));
     const healthy = [tag("NO DRILL"), h("span", "A healthy lab to explore.")];
     const paged = page && [tag("PAGE", "page"), h("strong", page.alert), h("span", { title: page.summary }, page.summary)];
-    put(byId("banner"), lost ? [tag("NO LAB", "warn"), h("span", { role: "alert" }, lost)] : (paged ?? healthy));
+    put(byId("banner"), lost ? [tag("NO LAB", "warn"), h("span", { role: "alert" }, worded(lost))] : (paged ?? healthy));
   });
   follow((desk) => desk.alerts.length, (count) => {
     put(byId("firing"), count ? tag(`▲ ${some(count, "alert")} firing`, "bad") : tag("✓ Nothing firing", "good"));
   });
   follow((desk) => desk.state, (state) => (document.body.dataset.state = state));
-  byId("fold").onclick = () => (byId("fold").ariaExpanded = `${!document.body.classList.toggle("folded")}`);
+  byId("fold").onclick = () => put(byId("fold"), `${document.body.classList.toggle("folded") ? "Show" : "Hide"} journal`);
   setInterval(tick, 500);
   tick();
 }

@@ -31,7 +31,7 @@ function verdict(found) {
     h(".bar", { "aria-hidden": true }, h("i", { style: { width: `${(100 * won) / of}%` } })),
   );
   const asides = [
-    `${truth.cause} at ${truth.at}, for ${truth.escalate}.`,
+    `The answer: ${truth.cause} at ${truth.at}, handed to ${truth.escalate}.`,
     `You took ${some(found.minutes, "minute")}, and the incident cost ${some(found.gpu_hours_lost, "GPU-hour")}.`,
     found.hint_cost > 0 && `Hints cost ${found.hint_cost} points.`,
     !found.passed && !found.notes.some((note) => note.fatal) && `A pass needs ${found.pass_mark}.`,
@@ -89,13 +89,14 @@ function points({ parts, notes }) {
 
 function lessons(found) {
   const prose = (title, ...body) => card(title, [], h(".prose", body));
-  const route = (title, lines) => prose(`${title} (${some(lines.length, "step")})`, h("pre", lines.join("\n") || "You ran nothing."));
+  const route = (title, lines) => prose(`${title} (${some(lines.length, "step")})`, h(".route", lines.map((line) => h("code", line))));
   const again = `gpudrill start ${found.truth.scenario} --seed ${found.seed}`;
   const next = "seconds_left" in lab.desk ? ["Go on with ", h("code", "gpudrill exam"), " in the terminal."] : ["Play it again with ", h("code", again), "."];
   return [
     found.missed.length > 0 && prose("On your screen, and not used", found.missed.map((text) => h("p", text))),
     prose("Why it was not something else", h("dl", Object.entries(found.rivals).map(([id, why]) => [h("dt", id), h("dd", why)]))),
-    h(".pair", route("The runbook's shortest route", found.shortest_route), route("Your route", found.own_route)),
+    route("The runbook's shortest route", found.shortest_route),
+    route("Your route", found.own_route),
     found.basis && prose("The case behind it", h("p", found.basis)),
     prose("Your hand-over ticket", h("pre", found.ticket)),
     h("p.aside", next, " The record is ", h("code", found.record), "."),

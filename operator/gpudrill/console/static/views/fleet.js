@@ -59,7 +59,7 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     ];
     const name = h("a", { href: link("gpu", { place: node.name, workload: "" }), title: node.name }, node.name);
     const offers = `${node.offered} of ${node.gpus}`;
-    const use = users.length > 1 ? `${users[0]} +${users.length - 1}` : users[0];
+    const use = users.length > 1 ? `${users.length} pods: ${users.join(", ")}` : users[0];
     return h(
       ".row",
       h(".node", name, states),
@@ -174,5 +174,5 @@ function overview({ fold, nodes }, layer, shades) {
   const silent = nodes.filter(([, , value]) => value === null).map(([name]) => name);
   const note = `Each square is a node, coloured by its ${fold === "max" ? "highest" : "lowest"} GPU. Click one to go there.`;
   const gaps = !layer.sparse && silent.length > 0 && ` No data from ${some(silent.length, "node")}: ${silent.slice(0, 5).join(", ")}.`;
-  return card(`All ${some(nodes.length, "node")}`, [], h(".racks", { onclick, "aria-hidden": true }, racks), h("p.note", note, gaps));
+  return card(`All ${some(nodes.length, "node")}`, [], h(".racks", { onclick, "aria-hidden": true, style: { "--square": nodes.length > 512 ? "7px" : "14px" } }, racks), h("p.note", note, gaps));
 }

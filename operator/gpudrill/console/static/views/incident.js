@@ -1,7 +1,7 @@
 // The page and its symptom, the alerts, and what people can tell you.
 
 import { citeButton, heading, rangeControl, recording } from "../controls.js";
-import { card, h, load, nothing, put, select, table, tag, toast } from "../dom.js";
+import { card, h, load, nothing, put, select, table, tag, toast, worded } from "../dom.js";
 import { call, follow, lab, look, poll } from "../lab.js";
 import { panel } from "../panel.js";
 import { link, scope } from "../route.js";
@@ -59,7 +59,7 @@ function changes(signal) {
   const actions = h("span");
   function show() {
     put(actions, citeButton(kept.changes.entry, signal));
-    const item = ({ at, team, text }) => h("li", h("span.aside", ago(lab.desk.now - at)), h("p", tag(team), " ", text));
+    const item = ({ at, team, text }) => h("li", h("span.aside", ago(lab.desk.now - at)), h("p", tag(team), " ", worded(text)));
     return h("ul.changes", kept.changes.changes.toReversed().map(item));
   }
   async function ask() {
@@ -76,7 +76,7 @@ function teams(signal) {
   const picker = h("span.actions");
   function show() {
     const { team, answers, entry } = kept.answer;
-    const said = (answers.length ? answers : ["We have nothing to add."]).map((text) => h("p", tag(team), " ", text));
+    const said = (answers.length ? answers : ["We have nothing to add."]).map((text) => h("p", tag(team), " ", worded(text)));
     return h(".prose", said, h("div", citeButton(entry, signal)));
   }
   load(picker, async () => {
@@ -105,7 +105,7 @@ function hints(signal) {
   const button = h("button", { onclick: (event) => event.detail <= 1 && take() }, "Take a hint (−5 points)");
   follow((desk) => desk.hints, (taken) => {
     button.disabled = taken.length >= MOST_HINTS;
-    const list = h("ol.prose", taken.map((text) => h("li", text)));
+    const list = h("ol.prose", taken.map((text) => h("li", worded(text))));
     put(body, taken.length ? list : nothing(`There are ${MOST_HINTS}, and the last gives the cause.`));
   }, signal);
   return card("Hints", button, body);
@@ -119,7 +119,7 @@ function guide(signal) {
       next.confirmed.map((text) => h("p.aside", `✓ ${text}`)),
       h("p", h("strong", next.step)),
       commands(next.commands.join("\n")),
-      next.reading && h("p", next.reading),
+      next.reading && h("p", worded(next.reading)),
     ];
   }), signal);
   return card("Next step", [], body);

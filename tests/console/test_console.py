@@ -1,0 +1,335 @@
+"""The console on one live lab. The tests run in order: the drill is played, and then its lab is looked at and ended."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import urllib.request
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+import yaml
+from playwright.sync_api import expect, sync_playwright
+
+import labs
+from gpudrill.console import grafana
+from gpudrill.console.dashboards import catalogue
+from gpudrill.schema.looks import ENTRY_HEADER, Look
+from gpudrill.schema.record import read_record
+
+pytestmark = pytest.mark.live
+expect.set_options(timeout=60_000)
+
+MARKUP = "<img/src=x/onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def cli(tmp_path_factory):
+    with labs.running(tmp_path_factory.mktemp("console"), "start", "power-cap-left", "--seed", 1) as cli:
+        cli.address = cli.started["console"]
+        cli.node = json.loads(cli.admin("get", "drill", "drill", "-o", "json").stdout)["status"]["roles"]["node"]
+        # Made around the gateway: work that exports the series that this drill lacks, and a pod that logs markup.
+        extra = [yaml.safe_load((labs.ROOT / "manifests/workloads/clip-pretrain.yaml").read_text())]
+        container = {"name": "trainer", "image": "registry.example/ml/trainer:2.8.1", "args": [f"--model={MARKUP}"]}
+        metadata = {"name": "odd", "namespace": "default"}
+        extra.append({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}})
+        cli.admin("create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": extra}))
+        yield cli
+
+
+@pytest.fixture(scope="module")
+def page(cli):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1366, "height": 768}, timezone_id="Asia/Tokyo")
+        page.set_default_timeout(60_000)
+        page.faults, page.blocked, page.fetched = [], [], []
+        page.on("pageerror", lambda error: page.faults.append(error.stack))
+        page.on("dialog", lambda dialog: (page.faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: "Content Security Policy" in message.text and page.blocked.append(message))
+        page.on("request", lambda request: page.fetched.append(request.url))
+        page.clock.install()
+        yield page
+
+
+def send(address, path="", method="GET", body=None, **headers):
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=60)
+    connection.request(method, path if path.startswith("/") else parts.path + path, body, headers)
+    reply = connection.getresponse()
+    reply.text = reply.read().decode()
+    connection.close()
+    return reply
+
+
+def call(cli, name, **arguments):
+    return json.loads(send(cli.address, f"api/{name}", "POST", json.dumps(arguments)).text)
+
+
+def journal(cli):
+    return call(cli, "desk")["result"]["journal"]
+
+
+def console_pid(home):
+    pids = [pid for pid in labs.processes_of(home) if b"console.porter" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    assert len(pids) <= 1
+    return pids[0] if pids else None
+
+
+def test_the_server_is_loaded_only_when_somebody_comes(cli):
+    assert cli.json("console") == {"console": cli.address}
+    assert cli.json("status")["console"] == cli.address
+    loaded = Path(f"/proc/{console_pid(cli.home)}/maps")
+    assert "pydantic" not in loaded.read_text()
+    assert send(cli.address).status == 200
+    assert "pydantic" in loaded.read_text()
+
+
+def test_it_needs_its_token_and_refuses_other_hosts_and_pages(cli):
+    own = urlsplit(cli.address).netloc
+    for path in ("/", "/main.js", "/wrong/", "/wrong/api/desk", "/%C3%A9/", urlsplit(cli.address).path[:-2] + "/"):
+        assert send(cli.address, path).status == 401
+    for headers in (
+        {"Host": "example.test"},
+        {"Host": "127.0.0.1.example.test"},
+        {"Origin": "http://example.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"},
+    ):
+        assert send(cli.address, "api/hint", "POST", "{}", **headers).status == 403, headers
+    assert send(cli.address, "api/desk", "POST", "{}", Origin=f"http://{own}").status == 200
+    assert send(cli.address, Host="localhost:8000").status == 200  # through `ssh -L`
+    assert send(cli.address, **{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).status == 200
+    assert [send(cli.address, path).status for path in ("../calls.py", "%2e%2e/calls.py", "api/hint")] == [404] * 3
+    assert call(cli, "desk")["result"]["hints"] == []
+
+    policy = send(cli.address).headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert "unsafe" not in policy
+
+    ticket = json.loads(send(cli.address, "ticket", "POST").text)["result"]
+    assert send(cli.address, ticket).headers["Location"] == urlsplit(cli.address).path
+    assert send(cli.address, ticket).status == 401
+
+
+def test_bad_input_is_named_and_leaves_no_entry(cli):
+    graph = {"panel": "gpu/clock", "how": "aimed", "minutes": 5}
+    for name, arguments, words in (
+        ("graph", graph | {"place": "gpu-1"}, "Did you mean gpu-01?"),
+        ("graph", graph | {"panel": "gpu/clok"}, "Did you mean gpu/clock?"),
+        ("graph", graph | {"minutes": -1}, "minutes: "),
+        ("query", {"expression": "rate(up"}, "parse error"),
+        ("log", {"namespace": "research", "pod": "../secrets"}, "cannot be the name"),
+        ("diagnose", {"evidence": [9]}, "no entry 9"),
+        ("desk", {"extra": 1}, "extra: "),
+    ):
+        assert words in call(cli, name, **arguments)["error"]
+    assert "JSON object" in send(cli.address, "api/desk", "POST", "[").text
+    quoted = call(cli, "graph", **graph | {"how": "refresh", "workload": 'a"}or up{a="/(\\'})
+    assert quoted["result"]["lines"] == []
+    assert journal(cli) == []
+
+
+def test_nothing_tells_the_answer_before_submit(cli):
+    assert "after you submit" in call(cli, "debrief")["error"]
+    assert [send(cli.address, f"api/{name}", "POST", "{}").status for name in ("reveal", "conclude")] == [404, 404]
+    told = json.dumps([call(cli, name)["result"] for name in ("setup", "inventory", "desk", "runbook", "choices")])
+    for secret in ("power-cap-left", "maintenance power cap was left", "power feed test, and nobody", "rules_out"):
+        assert secret not in told
+
+
+def panel(page, title):
+    return page.get_by_role("region", name=title, exact=True).first
+
+
+def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
+    entries = page.locator(".journal button")
+    page.goto(cli.address)
+    expect(page.get_by_role("banner")).to_contain_text(cli.started["page"]["summary"])
+    expect(panel(page, "Firing now")).to_contain_text("TrainingSlow")
+    expect(panel(page, "Step time").locator("path.js-line")).to_have_count(2)
+
+    # The runbook's query runs with the page's namespace filled in.
+    page.keyboard.press("2")
+    page.get_by_role("link", name="Run", exact=True).first.click()
+    expect(panel(page, "10 series")).to_contain_text(cli.node)
+    expect(entries.last).to_contain_text("bottomk(10, DCGM_FI_DEV_SM_CLOCK{exported_namespace='research'})")
+
+    # The map shows the cap, and is worked by keyboard.
+    page.keyboard.press("3")
+    page.get_by_label("Colour by").select_option("Power limit")
+    capped = page.get_by_role("button", name=re.compile(r"gpu\d: [23]\d\d W"))
+    expect(capped).to_have_count(8)
+    capped.first.focus()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".detail")).to_contain_text(f"{cli.node}/gpu1")
+
+    # A whole dashboard is one entry, and the form warns that it is not evidence.
+    page.keyboard.press("5")
+    expect(panel(page, "Power limit").locator("path.js-line")).to_have_count(16)
+    overview = entries.filter(has_text="GPU dashboard")
+    overview.click()
+    expect(overview).to_have_attribute("aria-pressed", "true")
+    page.get_by_role("button", name="Submit…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("only overviews")
+    page.keyboard.press("Escape")
+    overview.click()
+    for count, title in enumerate(("Power limit", "GPU temperature"), 1):
+        panel(page, title).get_by_role("button", name="Cite").click()
+        expect(entries.filter(has_text=f"{title}: research")).to_have_attribute("aria-pressed", "true")
+        expect(page.get_by_role("group", name="Evidence").get_by_role("button")).to_have_count(count)
+
+    page.get_by_role("link", name="Incident").click()
+    page.get_by_label("Team", exact=True).select_option("facilities")
+    page.get_by_role("button", name="Ask", exact=True).click()
+    expect(panel(page, "Ask a team")).to_contain_text("may draw full power")
+    expect(panel(page, "Step time").locator("path.js-line")).to_have_count(2)
+
+    # The fix and part of the diagnosis come from the terminal.
+    cli.run("ssh", cli.node, "nvidia-smi -pl 700")
+    cli.run("diagnose", "--cause", "power-limit")
+    expect(page.get_by_label("Cause")).to_have_value("power-limit")
+    expect(entries.last).to_contain_text("nvidia-smi -pl 700")
+    page.get_by_label("Place").fill("gpu-99")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("no place named 'gpu-99'")
+    page.get_by_label("Place").fill(cli.node.upper())
+    page.get_by_label("Hand over to").focus()
+    page.get_by_label("Hand over to").select_option("nobody")
+
+    # The graph recovers by itself, and that is not verification.
+    before = journal(cli)
+
+    def recovered():
+        page.clock.fast_forward(20_000)
+        now, baseline = (
+            float(text.split()[0]) for text in panel(page, "Step time").locator(".legend b").all_inner_texts()
+        )
+        return now < 1.05 * baseline
+
+    labs.eventually(recovered, 90)
+    assert journal(cli) == before
+    page.get_by_role("button", name="Submit…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Nothing is recorded after your last change")
+    page.get_by_role("button", name="Go back").click()
+    page.get_by_role("button", name="Refresh").click()
+    expect(page.locator(".recording")).to_contain_text(f"entry {len(before) + 1}.")
+
+    page.get_by_role("button", name="Submit…").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
+    expect(panel(page, "Grade")).to_contain_text("100✓ PASSED")
+    expect(panel(page, "Points won and lost")).to_contain_text(f"Entry {len(before) + 1} shows the result")
+    moments = page.locator(".timeline li")
+    expect(moments.filter(has_text="nvidia-smi -pl 700")).to_have_count(1)
+    expect(page.locator(".story .annotation")).to_have_count(moments.count())
+    assert page.faults == []
+    assert len(page.blocked) <= 1  # Plotly's styles for maps
+
+    record = read_record(Path(cli.json("debrief")["record"]))
+    (dashboard,) = (entry for entry in record.journal if entry.command.startswith("console GPU dashboard"))
+    fields = {fact.field for fact in dashboard.facts}
+    assert dashboard.broad
+    assert "power.limit" in fields
+    assert "pcie.width" not in fields  # that panel was never scrolled to
+
+
+def test_markup_stays_text_and_nothing_comes_from_elsewhere(cli, page):
+    page.goto(f"{cli.address}#/pods?namespace=default")
+    page.get_by_role("button", name="odd", exact=True).click()
+    expect(panel(page, "Log")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Events").click()
+    expect(panel(page, "Events")).to_contain_text("pod/odd")
+
+    page.keyboard.press("0")
+    page.get_by_label("PromQL expression").fill(f'label_replace(vector(1), "pod", "{MARKUP}", "", "")')
+    page.keyboard.press("Enter")
+    for place in (".legend", ".result table", ".journal"):
+        expect(page.locator(place)).to_contain_text(MARKUP)
+    expect(page.locator("path.js-line")).to_have_count(1)
+    page.locator(".plot").hover()
+    assert page.locator("#view img, #desk img").count() == 0
+    assert page.faults == []
+    assert all(url.startswith(cli.address) for url in page.fetched)
+
+
+def test_the_gateway_groups_a_view_but_not_across_a_change_and_not_into_a_dump(cli):
+    def ask(metric, headers):
+        request = urllib.request.Request(f"{cli.started['prometheus']}/api/v1/query?query={metric}", headers=headers)
+        with labs.DIRECT.open(request) as reply:
+            return reply.headers[ENTRY_HEADER]
+
+    view = Look("a view é").headers()
+    first = ask("up", view)
+    assert [ask(f"metric_{number}", view) for number in range(5)] == [first] * 5
+    assert (journal(cli)[-1]["command"], journal(cli)[-1]["broad"]) == ("console a view é", False)
+    ask("one_too_many", view)
+    assert journal(cli)[-1]["broad"]
+    cli.kubectl("cordon", "gpu-06")
+    assert int(ask("up", view)) == int(first) + 2
+    assert ask("up", {"X-Dashboard-Uid": "gpudrill-gpu"}) is None
+
+
+# These have series only while something is wrong. test_fleets.py gives the first one some.
+ONLY_IN_TROUBLE = ("DCGM_FI_DEV_XID_ERRORS", "runner_start_failures_total")
+
+
+def test_every_panel_and_layer_finds_series(cli):
+    def drawn(name):
+        graph = call(cli, "graph", panel=name, how="refresh", minutes=5)["result"]
+        assert graph["lines"], name
+        return all(line["name"] for line in graph["lines"])
+
+    for name in catalogue().panels.keys() - {"gpu/xid"}:
+        labs.eventually(lambda name=name: drawn(name), 60)
+    for name in catalogue().layers.keys() - {"xid"}:
+        nodes = call(cli, "fleet", layer=name, how="refresh")["result"]["nodes"]
+        assert sum(len(cell["readings"]) for node in nodes for cell in node["cells"]) == 48, name
+
+
+@pytest.mark.parametrize("path", sorted(grafana.FOLDER.glob("*.json")), ids=lambda path: path.stem)
+def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
+    board, now = json.loads(path.read_text()), call(cli, "desk")["result"]["now"]
+    names = [variable["name"] for variable in board["templating"]["list"]]
+
+    def get(route, **fields):
+        url = f"{cli.started['prometheus']}/api/v1/{route}?{urlencode(fields)}"
+        with labs.DIRECT.open(urllib.request.Request(url, headers={"X-Dashboard-Uid": board["uid"]})) as reply:
+            return json.load(reply)["data"]
+
+    def filled(text):
+        """As Grafana does with every variable set to All."""
+        text = re.sub(rf"\$({'|'.join(names)})\b", ".*", text).replace("$__range", "3600s")
+        assert "$" not in text
+        return text
+
+    for variable in board["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", filled(variable["query"])).groups()
+        assert get(f"label/{label}/values", **{"match[]": selector}), variable["name"]
+    for target in (target for found in board["panels"] for target in found.get("targets", ())):
+        expression = filled(target["expr"])
+        if target.get("instant"):
+            rows = get("query", query=expression, time=now)["result"]
+        else:
+            rows = get("query_range", query=expression, start=now - 3600, end=now, step=60)["result"]
+        assert rows or any(name in expression for name in (*ONLY_IN_TROUBLE, "ALERTS")), expression
+        wanted = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))) - {"GPU_I_PROFILE", "GPU_I_ID"}
+        assert all(wanted <= row["metric"].keys() for row in rows), expression
+
+
+def test_a_killed_console_comes_back_at_its_address_and_it_ends_with_the_lab(cli, page):
+    os.kill(console_pid(cli.home), signal.SIGKILL)
+    labs.eventually(lambda: not console_pid(cli.home))
+    assert cli.run("console").stdout == f"{cli.address}\n"
+    assert call(cli, "desk")["result"]["state"] == "submitted"
+    cli.run("down")
+    labs.eventually(lambda: not labs.processes_of(cli.home), 20)
+    expect(page.get_by_role("banner")).to_contain_text("NO LAB")
+    assert "No lab is running" in cli.run("console", status=2).stderr

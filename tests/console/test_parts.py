@@ -1,0 +1,62 @@
+"""The parts of the console that need no lab."""
+
+import json
+import re
+import shutil
+import socket
+from urllib.parse import urlsplit
+
+import labs
+from gpudrill.console import door, grafana, runbook, server
+from gpudrill.console.dashboards import catalogue
+from gpudrill.content import library
+from gpudrill.lab.api import Lab
+from gpudrill.lab.home import Home
+
+
+def test_grafanas_dashboards_are_up_to_date():
+    """`python -m gpudrill.console.grafana` writes them."""
+    assert {path.name: path.read_text() for path in grafana.FOLDER.iterdir()} == grafana.files()
+
+
+def test_every_page_has_a_panel_for_its_symptom():
+    assert catalogue().pages.keys() == library.load().runbooks.keys()
+    assert {name for names in catalogue().pages.values() for name in names} <= catalogue().panels.keys()
+
+
+def test_a_runbooks_html_and_script_links_stay_text():
+    tree = runbook.parse("<script>x()</script>\n\n[a](javascript:x()) [b](https://example.test/) ![c](c.png)\n")
+    link = {"tag": "a", "href": "https://example.test/", "children": ["b"]}
+    assert tree == [
+        {"tag": "p", "children": ["<script>x()</script>"]},
+        {"tag": "p", "children": ["[a](javascript:x()) ", link, " ", "c"]},
+    ]
+
+
+def test_the_page_never_parses_text_as_html():
+    scripts = list(server.STATIC.rglob("*.js"))
+    assert scripts
+    for path in scripts:
+        assert not re.search(r"(inner|outer|Adjacent)HTML|setHTML|document\.write|DOMParser", path.read_text()), path
+
+
+def test_with_a_lab_in_a_cluster_the_console_ends_when_the_next_lab_takes_its_home(tmp_path):
+    home = Home(tmp_path)
+
+    def begin():
+        home.lab.mkdir()
+        home.in_cluster.touch()
+        home.address.write_text(json.dumps({"port": 0, "token": ""}))
+        return urlsplit(door.address(Lab(home)))
+
+    first = begin()
+    (porter,) = labs.processes_of(tmp_path)
+    assert urlsplit(door.address(Lab(home))) == first
+    shutil.rmtree(home.lab)
+    assert begin().path != first.path
+    labs.eventually(lambda: porter not in labs.processes_of(tmp_path), 20)
+    assert len(labs.processes_of(tmp_path)) == 1
+    with socket.socket() as probe:
+        assert probe.connect_ex((first.hostname, first.port))
+    shutil.rmtree(home.lab)
+    labs.eventually(lambda: not labs.processes_of(tmp_path), 20)

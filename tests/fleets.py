@@ -1,0 +1,51 @@
+"""A real Prometheus that holds a made-up fleet, for sizes and shapes that a lab cannot be started with."""
+
+import contextlib
+import time
+
+import aiohttp
+
+from gpudrill.console.metrics import Metrics
+from gpudrill.lab import binaries
+from gpudrill.lab.children import Children
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.home import Home
+from gpudrill.lab.prometheus import Prometheus
+from gpudrill.telemetry.exposition import Group
+from gpudrill.telemetry.history import History
+from gpudrill.telemetry.targets import Target
+
+
+def node(name, rack, gpus):
+    """`gpus` has each GPU's series, as a dict. A node with no rack has no inventory either."""
+
+    def collect():
+        if rack:
+            yield Group((("rack", rack),), {"site_gpu_inventory": len(gpus)})
+        for index, values in enumerate(gpus):
+            yield Group((("Hostname", name), ("gpu", str(index))), values)
+
+    return Target("", (("node", name),), True, collect, str)
+
+
+@contextlib.asynccontextmanager
+async def holding(folder, scrapes):
+    """`scrapes` has the nodes at each number of seconds ago, oldest first."""
+    home = Home(folder)
+    for made in (home.logs, home.private, folder / "rules"):
+        made.mkdir(parents=True)
+    children = Children(home, binaries.locate())
+    try:
+        async with aiohttp.ClientSession() as session:
+            prometheus = Prometheus(home, children, Credentials(home.private), session, folder / "rules")
+            prometheus.start()
+            history, now = History(), time.time()
+            for ago, nodes in scrapes.items():
+                history.scrape(now - ago, nodes)
+            await prometheus.wait_until_ready()
+            for request in history.requests():
+                await prometheus.write(request)
+            async with aiohttp.ClientSession(headers={"Authorization": prometheus.authorization}) as asking:
+                yield Metrics(asking, prometheus.url)
+    finally:
+        children.stop()
