@@ -101,8 +101,15 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path
     agent = site.on(node, "pgrep", "-f", "gpudrill.agent.real.main").stdout.split()[0]
     listening = site.on(node, "cat", f"/proc/{agent}/net/tcp", f"/proc/{agent}/net/tcp6").stdout
     assert " 0A " not in listening
-    for command in ("nvidia-smi -pm 0", "nvidia-smi -e 0", "nvidia-smi -mig 1", "nvidia-smi -r", f"kill {agent}"):
-        assert drills.run("ssh", node, command, status=None).returncode, command
+    for command, why in (
+        ("nvidia-smi -pm 0", "real node"),
+        ("nvidia-smi -e 0", "gpudrill:"),
+        ("nvidia-smi -mig 1", "gpudrill:"),
+        ("nvidia-smi -r", "In use by another client"),
+        (f"kill {agent}", "No such process"),
+    ):
+        done = drills.run("ssh", node, command, status=None)
+        assert done.returncode and why in done.stdout + done.stderr, command
 
     result = drills.json("solve")
     assert (result["passed"], result["score"]) == (True, 100)
