@@ -54,12 +54,13 @@ def test_a_given_calibration_is_used_and_not_measured_again(start, server, folde
     assert facts.calibration(trainer.log) is None
 
 
-def test_the_model_learns_and_a_step_of_several_passes_has_the_same_scale(pytorch):
+@pytest.mark.parametrize("half", [False, True])
+def test_the_model_learns_and_a_step_of_several_passes_has_the_same_scale(pytorch, half):
     from gpudrill.trainer import model
 
     samples = [dataset.decode(record) for record in dataset.records()]
     unseen, *seen = (b"".join(samples[at : at + 64]) for at in range(0, len(samples), 64))
-    classifier = model.PatchClassifier("cpu", 0)
+    classifier = model.PatchClassifier("cpu", 0, half_on_cpu=half)
     assert classifier.step(unseen, model.PATCHES_A_PASS + 40) == pytest.approx(math.log(dataset.CLASSES), rel=0.2)
     for batch in seen * 8:
         classifier.step(batch, 8)

@@ -21,9 +21,11 @@ GIB = 2**30
 
 
 class PatchClassifier:
-    def __init__(self, device: str, cache_share: float) -> None:
+    def __init__(self, device: str, cache_share: float, half_on_cpu: bool = False) -> None:
+        """`half_on_cpu` computes as a GPU does, which most processors are very slow at."""
         self._device = device
         self._on_gpu = device == "cuda"
+        self._half = self._on_gpu or half_on_cpu
         if self._on_gpu:
             gpu = torch.cuda.get_device_properties(0)
             cache_bytes = int(cache_share * gpu.total_memory)
@@ -39,7 +41,7 @@ class PatchClassifier:
         self._head = torch.nn.Linear(width, dataset.CLASSES, device=device)
         layers = torch.nn.ModuleList([self._embed, *self._blocks, self._head])
         self._optimizer = torch.optim.AdamW(layers.parameters())
-        self._scaler = torch.amp.GradScaler(device, enabled=self._on_gpu)
+        self._scaler = torch.amp.GradScaler(device, enabled=self._half)
         self._steps = 0
 
     def step(self, batch: bytes, size: int) -> float:
@@ -49,7 +51,7 @@ class PatchClassifier:
         pixels = (pixels - pixels.mean()) / pixels.std()
         total = torch.zeros((), device=self._device)
         in_flight: deque[torch.cuda.Event] = deque()
-        with torch.autocast(self._device, torch.float16, enabled=self._on_gpu):
+        with torch.autocast(self._device, torch.float16, enabled=self._half):
             for done in range(0, size, PATCHES_A_PASS):
                 count = min(PATCHES_A_PASS, size - done)
                 loss = self._loss(pixels, labels, count) * (count / size)
