@@ -20,7 +20,7 @@ def devices(ask: Questions) -> list[tuple[int, Questions]]:
 
 
 def read(number: int, ask: Questions, activities: Mapping[Part, Activity]) -> InstanceSnapshot:
-    sizes, attributes, bar1 = ask.get("MemoryInfo"), ask.get("Attributes"), readings.bar1(ask)
+    sizes, attributes, bar1 = ask.get("MemoryInfo"), ask.get("Attributes_v2"), readings.bar1(ask)
     activity = activities[number]
     figures = InstanceFigures(
         compute_id=ask.get("ComputeInstanceId"),

@@ -32,6 +32,7 @@ class _Gpu:
         self.known = identity.unknown(index)  # what is left of it when it does not answer
         self.lane: Lane[Look | None] = Lane(GPU_SECONDS)
         self.naming: Lane[dict[int, HostProcess]] = Lane(PROCESS_SECONDS)
+        self.named: dict[int, HostProcess] = {}  # its processes when last looked up, for when that is too slow
         self.watcher = xids.Watcher(index)
         self.sampler = Sampler()
         self._handle: Any = None
@@ -98,13 +99,13 @@ class Reader:
         waits = [gpu.lane.start(gpu.look) for gpu in self._gpus]
         looks = [wait() or (replace(gpu.known), []) for gpu, wait in zip(self._gpus, waits, strict=True)]
         namings = [
-            (users, gpu.naming.start(functools.partial(self._name, users)))
+            (gpu, users, gpu.naming.start(functools.partial(self._name, users)))
             for gpu, (_, users) in zip(self._gpus, looks, strict=True)
             if users
         ]
         running = []
-        for users, wait in namings:
-            named = wait() or {}
+        for gpu, users, wait in namings:
+            gpu.named = named = wait() or gpu.named
             running += [_as_on_gpu(named.get(user.pid, user), user) for user in users]
         gpus = tuple(gpu for gpu, _ in looks)
         events = sorted((event for gpu in self._gpus for event in gpu.watcher.events), key=lambda event: event.at)

@@ -91,6 +91,21 @@ def test_a_lost_gpu_cannot_be_reset(bench):
     assert (call.status, call.out[-1], call.effects) == (6, "No devices were found", [])
 
 
+def test_compute_apps_are_headed_by_their_canonical_names(bench):
+    heading = bench.run("nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv").text
+    assert heading == "pid, process_name, used_gpu_memory [MiB]"
+
+
+@pytest.mark.parametrize("command", ["nvidia-smi -q -i 3", "dcgmi dmon -e 100,160,112 -i 3 -c 1"])
+def test_a_limit_and_a_clock_also_show_their_shares(bench, command):
+    for setting in ("-pl 350", "-lgc 990"):
+        bench.run(f"nvidia-smi -i 3 {setting}")
+    bench.train()
+    call = bench.run(command)
+    assert (call.facts("power.share"), call.facts("clock.share")) == ({"gpu3": {0.5}}, {"gpu3": {0.5}})
+    assert "gpu3" in call.facts("throttle.locked")
+
+
 def test_a_power_limit_slows_the_work_until_it_is_lifted(bench):
     bench.train()
     call = bench.run("nvidia-smi -i 3 -pl 300")
@@ -188,9 +203,13 @@ def test_heat_is_shown_for_the_hot_gpu_alone(bench, args):
 @pytest.mark.parametrize(
     ("args", "fields"),
     [
-        ("", "reachable ecc.uncorrectable temperature power.draw power.limit utilization mig.enabled"),
-        ("dmon -c 1", "power.draw temperature utilization clock.sm"),
-        ("-q -d CLOCK", "reachable clock.sm"),
+        (
+            "",
+            "reachable ecc.uncorrectable temperature power.draw power.limit power.share utilization mig.enabled "
+            "compute.mode",
+        ),
+        ("dmon -c 1", "power.draw temperature utilization clock.sm clock.share"),
+        ("-q -d CLOCK", "reachable clock.sm clock.share"),
         ("-q -d ECC,ROW_REMAPPER", "reachable ecc.uncorrectable remap.pending remap.failed"),
         ("--query-gpu=power.default_limit,power.max_limit,clocks.max.sm,pcie.link.width.max --format=csv", "reachable"),
     ],
@@ -198,7 +217,7 @@ def test_heat_is_shown_for_the_hot_gpu_alone(bench, args):
 def test_only_what_is_shown_is_a_fact(bench, args, fields):
     shown = [shown.fact for line in bench.run(f"nvidia-smi {args}").lines for shown in line.shown]
     assert {fact.field for fact in shown} == set(fields.split()) <= set(facts.FIELDS)
-    assert {type(fact.value) for fact in shown} <= {bool, float}
+    assert {type(fact.value) for fact in shown if fact.field != "compute.mode"} <= {bool, float}
 
 
 def test_an_empty_counter_does_not_deny_an_error_in_other_memory(bench):

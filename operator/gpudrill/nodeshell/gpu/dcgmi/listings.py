@@ -7,7 +7,7 @@ from gpudrill.nodeshell.gpu import board, nvlinks
 from gpudrill.nodeshell.gpu.dcgmi import engine
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.tool import Call, Line
-from gpudrill.schema.snapshot import H100
+from gpudrill.schema.snapshot import simulated
 
 _DISCOVERY = engine.flags(
     "discovery", ("-l --list",), "-i --info --gpuid --cpuid -g --group -c --compute-hierarchy -v -a"
@@ -67,7 +67,10 @@ async def nvlink(call: Call) -> int:
     if "-s" in options:
         await call.print("+----------------------+", "|  NvLink Link Status  |", "+----------------------+", "GPUs:")
         for gpu in call.node.gpus:
-            up = [bool(gpu.readings) and nvlinks.is_up(call.node, gpu.index, n) for n in range(H100.nvlinks)]
+            up = [
+                bool(gpu.readings) and nvlinks.is_up(call.node, gpu.index, n)
+                for n in range(simulated(gpu.model.nvlinks))
+            ]
             states = " ".join(["U" if state else "D" for state in up] + ["_"] * (18 - len(up)))
             shown = board.shows(call.node, gpu.index, "nvlink.up", all(up), "U" if all(up) else "D")
             await call.print(f"    gpuId {gpu.index}:", Line(f"        {states}", (shown,)))
@@ -77,7 +80,7 @@ async def nvlink(call: Call) -> int:
         return 0
     gpu, box = engine.chosen(call, {"-i": options["-g"]})[0], engine.Box(29, 48)
     rows = []
-    for link in range(H100.nvlinks):
+    for link in range(simulated(gpu.model.nvlinks)):
         rows.append(box.row(f"Link {link}"))
         for kind in _LINK_ERRORS:
             count = nvlinks.errors(call.node, gpu.index, link, kind)
