@@ -38,7 +38,7 @@ def _unexplained_clock(ask: Questions) -> str | None:
     """Left alone, a GPU rests at its lowest clock and works near its highest, or says what holds it back."""
     clock, lowest = ask.get("ClockInfo", nvml.NVML_CLOCK_SM), identity.lowest_clock(ask)
     highest, events = ask.get("MaxClockInfo", nvml.NVML_CLOCK_SM), readings.clock_events(ask)
-    if None in (clock, lowest, highest, events):
+    if events is None or None in (clock, lowest, highest):
         return "it does not give the clocks that would rule a lock out"
     if events & ~ClockEvent.IDLE.value:
         return None
