@@ -36,6 +36,8 @@ def load_yaml(path: Path, text: str | None = None, first_line: int = 1) -> list[
         mark = error.context_mark if left_open else error.problem_mark
         line = min(mark.line, text.rstrip().count("\n")) + first_line if mark else None
         hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, error.problem or "")), "")
+        if line and text.split("\n")[line - first_line].lstrip().startswith("```"):
+            raise ContentError(path, line, "this line is a Markdown code fence, not YAML. Remove it.") from None
         raise ContentError(path, line, f"this is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise ContentError(path, None, f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
