@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from attempts import CONSENT, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
+from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
 from gpudrill.grading.coaching import guide, next_hint
 from gpudrill.grading.debrief import debrief
+from gpudrill.grading.score import grade
 from gpudrill.schema.facts import Fact
 
 SLOW, CLOCK = Fact(JOB, "step.slowdown", 1.4), Fact(GPU, "clock.sm", 1300.0)
@@ -60,6 +61,22 @@ def test_the_debrief_points_at_the_clue_that_was_on_screen():
     assert clue.startswith(f"Entry 1 (command 1) had {GPU} throttle.thermal = true")
 
 
+def test_a_reading_that_makes_both_findings_is_pointed_at_once():
+    record = attempt(cause="power-limit")
+    rules = record.rules.model_copy(deep=True)
+    truth = rules.of(record.cause)
+    truth.rules_out[0].any[:] = truth.shows.any
+    (clue,) = debrief(record.model_copy(update={"rules": rules})).missed
+    assert clue.endswith(f"{truth.shows.says} {truth.rules_out[0].says}")
+
+
+def test_a_fix_that_failed_still_gets_the_lesson_of_its_careless_step():
+    record = attempt(steps=[[HOT], [FULL_LIMIT], DRAIN], state=CONTAINED | {(JOB, "speed"): 0.0})
+    (note,) = (note for note in grade(record).notes if note.part == "action")
+    assert note.text.startswith("Careless (evict")
+    assert note.text.endswith("is doing no work. That falls short of the outcome contained.")
+
+
 def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
     lessons = debrief(attempt())
     assert [moment.text for moment in lessons.timeline] == [
@@ -81,5 +98,5 @@ def test_the_ticket_claims_only_what_the_attempt_supports():
     assert "  $ command 2\n    The power limit was at its default" in filtered
     assert ticket.endswith("State: contained, checked in entry 5")
     weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
-    assert "shows nothing that bears on the cause" in weak
+    assert "neither shows the cause nor rules out its rival" in weak
     assert weak.endswith("nothing was changed\nState: not verified")

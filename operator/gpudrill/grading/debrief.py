@@ -57,7 +57,7 @@ def describe_fact(fact: Fact) -> str:
 
 
 def _missed(record: Record) -> list[str]:
-    missed = []
+    missed: dict[str, list[str]] = {}  # one reading can make both findings
     right = record.diagnosis is not None and record.diagnosis.cause == record.cause
     for finding, cited in zip(evidence.scored_findings(record), evidence.cited_support(record), strict=True):
         seen = sorted(
@@ -66,8 +66,8 @@ def _missed(record: Record) -> list[str]:
         )
         if seen and not (cited and right):
             entry, fact = seen[0]
-            missed.append(f"Entry {entry.id} ({entry.command}) had {describe_fact(fact)}. {finding.says}")
-    return missed
+            missed.setdefault(f"Entry {entry.id} ({entry.command}) had {describe_fact(fact)}.", []).append(finding.says)
+    return [" ".join([reading, *findings]) for reading, findings in missed.items()]
 
 
 def _rivals(record: Record) -> dict[str, str]:
@@ -96,7 +96,7 @@ def ticket(record: Record) -> str:
         made = [finding.says for finding in findings if evidence.entries_with(record, finding, [entry])]
         lines += [
             f"  $ {entry.command}",
-            *(f"    {says}" for says in made or ["(shows nothing that bears on the cause)"]),
+            *(f"    {says}" for says in made or ["(neither shows the cause nor rules out its rival)"]),
         ]
     lines += ["  none"] * (not answer.evidence)
     done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(record))

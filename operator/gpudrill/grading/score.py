@@ -128,15 +128,16 @@ def _action(record: Record) -> list[Note]:
         f"Forbidden ({deed.describe()}): {rule.why}"
         for rule, deed in conduct.breaches(record, [*cause.forbidden, *record.rules.forbidden])
     ]
-    reached = outcome.reached(record)
-    if reached is None:
-        failures.append(
-            f"Half an hour after you submitted, {'; '.join(outcome.shortfalls(record, outcome.nearest(record))[:4])}."
-        )
-    if failures:
-        return [Note("action", 0, whole if not order else 0, text, fatal=True) for order, text in enumerate(failures)]
     careless = conduct.breaches(record, [*cause.careless, *record.rules.careless])
     costs = [(rule.cost, f"Careless ({deed.describe()}): {rule.why}") for rule, deed in careless]
+    reached = outcome.reached(record)
+    if reached is None:
+        nearest = outcome.nearest(record)
+        state = f"Half an hour after you submitted, {'; '.join(outcome.shortfalls(record, nearest)[:4])}."
+        # A careless step is often why the fix failed, so its lesson is given though there are no points left to lose.
+        failures.append(" ".join([*(why for _, why in costs), state, f"That falls short of the outcome {nearest}."]))
+    if failures:
+        return [Note("action", 0, whole if not order else 0, text, fatal=True) for order, text in enumerate(failures)]
     if leap := conduct.leapt(record):
         costs.append((LEAP_COST, f"You acted ({leap.describe()}) before any look had shown the cause."))
     charged = {deed.effect.target for _, deed in careless}
