@@ -5,6 +5,7 @@
 # A query with lines for each node starts `max by (Hostname` or `... by (node`, so that a large fleet can be thinned.
 #
 # A cited panel is credited with the facts of every series that it selects (telemetry/readings), so it must show them.
+# A note helps to read a graph, and must not point at one cause.
 version: 1
 
 dashboards:
@@ -51,7 +52,7 @@ dashboards:
       utilisation: &utilisation
         title: GPU utilisation
         unit: percent
-        note: A rank that waits for a peer counts as busy. A GPU in MIG mode has no such series.
+        note: A rank that waits for a peer counts as busy.
         queries:
           - expr: max by (Hostname, gpu) (DCGM_FI_DEV_GPU_UTIL{$gpus})
             legend: &gpu "{{Hostname}}/gpu{{gpu}}"
@@ -184,7 +185,6 @@ dashboards:
       active:
         title: Engine active
         unit: ratio
-        note: Under MIG this is reported for each instance.
         queries:
           - expr: max by (Hostname, gpu, GPU_I_PROFILE, GPU_I_ID) (DCGM_FI_PROF_GR_ENGINE_ACTIVE{$gpus})
             legend: &instance "{{Hostname}}/gpu{{gpu}} {{GPU_I_PROFILE}} {{GPU_I_ID}}"
@@ -216,7 +216,6 @@ dashboards:
       xid:
         title: Last Xid
         unit: xid
-        note: The exporter keeps the last number until it restarts.
         empty: No GPU reports an Xid.
         queries:
           - expr: &xid max by (Hostname, gpu) (DCGM_FI_DEV_XID_ERRORS{$gpus})
@@ -351,7 +350,6 @@ dashboards:
       load:
         title: Load average
         unit: number
-        note: It counts tasks that are blocked on storage.
         queries:
           - expr: max by (node) (node_load1{$nodes})
             legend: "{{node}}"

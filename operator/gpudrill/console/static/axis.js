@@ -32,7 +32,9 @@ function ofAmounts(numbers, unit, fromZero) {
   const margin = (high - low) * 0.06;
   const first = Math.ceil((low - margin) / step);
   const count = Math.min(Math.floor((high + margin) / step) - first + 1, 12);
-  const tickvals = Array.from({ length: count }, (_, index) => (first + index) * step).filter((at) => low < 0 || at >= 0);
+  const tickvals = Array.from({ length: count }, (_, index) => (first + index) * step).filter(
+    (at) => low < 0 || at >= 0,
+  );
   return {
     place: (value) => value,
     range: [low - margin, high + margin],

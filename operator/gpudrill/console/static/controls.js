@@ -4,7 +4,13 @@ import { field, h, put, segments, select, suggesting } from "./dom.js";
 import { cite, follow, lab } from "./lab.js";
 import { change, scope } from "./route.js";
 
-const RANGES = [[5, "5m"], [15, "15m"], [30, "30m"], [60, "1h"], [180, "3h"]];
+const RANGES = [
+  [5, "5m"],
+  [15, "15m"],
+  [30, "30m"],
+  [60, "1h"],
+  [180, "3h"],
+];
 
 export const heading = (title, ...controls) => h("header.toolbar", h("h1", title), controls);
 
@@ -14,7 +20,10 @@ export const rangeControl = (go = change) => segments("Range", RANGES, scope.min
 export function workloadControl(kind) {
   const names = [...new Set([...lab.inventory[`${kind}s`], scope[kind]])].filter(Boolean);
   const options = [["", "All"], ...names.map((name) => [name, name])];
-  return field("Workload", select("workload", options, scope[kind], (name) => change({ [kind]: name })));
+  return field(
+    "Workload",
+    select("workload", options, scope[kind], (name) => change({ [kind]: name })),
+  );
 }
 
 export function placeControl(value = scope.place, setting = (place) => ({ place })) {
@@ -36,19 +45,29 @@ export function recording(refresh, { graphs }) {
     if (!last) return;
     const stale = Date.now() - at > 5000;
     text.classList.toggle("stale", stale);
-    put(text, stale ? `Updated since entry ${last}. Refresh to record what you see now.` : `Recorded as entry ${last}.`);
+    put(
+      text,
+      stale ? `Updated since entry ${last}. Refresh to record what you see now.` : `Recorded as entry ${last}.`,
+    );
   }
   const mark = (kind, meaning) => h("span", h(`i.rule.${kind}`), meaning);
-  const marks = graphs && [h("span", "Times in UTC"), lab.desk.paged_at && [mark("page", "page"), mark("change", "your changes")]];
+  const marks = graphs && [
+    h("span", "Times in UTC"),
+    lab.desk.paged_at && [mark("page", "page"), mark("change", "your changes")],
+  ];
   return [h(".recording", h(".marks", marks), text, button), noted];
 }
 
 /** Cites an entry that exists already, or takes it back. */
 export function citeButton(id, signal) {
   const button = h("button.cite", { onclick: () => cite(id, button.ariaPressed !== "true") });
-  follow((desk) => desk.diagnosis.evidence.includes(id), (cited) => {
-    button.ariaPressed = `${cited}`;
-    put(button, `${cited ? "Cited" : "Cite"} entry ${id}`);
-  }, signal);
+  follow(
+    (desk) => desk.diagnosis.evidence.includes(id),
+    (cited) => {
+      button.ariaPressed = `${cited}`;
+      put(button, `${cited ? "Cited" : "Cite"} entry ${id}`);
+    },
+    signal,
+  );
   return button;
 }

@@ -9,13 +9,16 @@ const PARTS = { cause: "Cause", at: "Place", evidence: "Evidence", escalate: "Ha
 export function diagnosis() {
   const body = h(".answer");
   let ending = new AbortController();
-  follow((desk) => desk.state, (state) => {
-    ending.abort();
-    ending = new AbortController();
-    if (state === "paged") load(body, async () => form(await call("choices"), ending.signal));
-    else if (state === "submitted") put(body, recap(), h("a.button", { href: link("debrief") }, "Read the debrief"));
-    else put(body, nothing("This lab has no drill. Begin one with gpudrill start."));
-  });
+  follow(
+    (desk) => desk.state,
+    (state) => {
+      ending.abort();
+      ending = new AbortController();
+      if (state === "paged") load(body, async () => form(await call("choices"), ending.signal));
+      else if (state === "submitted") put(body, recap(), h("a.button", { href: link("debrief") }, "Read the debrief"));
+      else put(body, nothing("This lab has no drill. Begin one with gpudrill start."));
+    },
+  );
   return h("section.diagnosis", h("header", h("h2", "Diagnosis")), body);
 }
 
@@ -30,7 +33,7 @@ function form(choices, signal) {
     put(notice, [...problems.values()].map(failure));
   };
   const options = (named) => [["", "Choose…"], ...named];
-  const [place, places] = suggesting("at", choices.places, "", "Node, GPU, workload, rack…", save("at"));
+  const [place, places] = suggesting("at", choices.places, "", "Node, GPU, workload…", save("at"));
   const causes = Object.entries(choices.causes).map(([id, title]) => [id, `${title} (${id})`]);
   const teams = Object.entries(choices.teams).map(([id, about]) => [id, `${id}: ${about}`]);
   const inputs = {
@@ -39,18 +42,26 @@ function form(choices, signal) {
     escalate: select("escalate", options(teams), "", save("escalate")),
   };
   for (const [part, input] of Object.entries(inputs)) {
-    follow((desk) => desk.diagnosis[part], (value) => {
-      input.value = value;
-      input.ariaInvalid = "false";
-      if (problems.delete(part)) put(notice, [...problems.values()].map(failure));
-    }, signal);
+    follow(
+      (desk) => desk.diagnosis[part],
+      (value) => {
+        input.value = value;
+        input.ariaInvalid = "false";
+        if (problems.delete(part)) put(notice, [...problems.values()].map(failure));
+      },
+      signal,
+    );
   }
 
   const evidence = h(".evidence", { role: "group", "aria-label": PARTS.evidence });
   const chip = (id) => h("button", { "aria-label": `Take out entry ${id}`, onclick: () => cite(id, false) }, `${id} ×`);
-  follow((desk) => desk.diagnosis.evidence, (ids) => {
-    put(evidence, ids.map(chip), !ids.length && h("span.aside", `Cite up to ${MOST_CITED} entries`));
-  }, signal);
+  follow(
+    (desk) => desk.diagnosis.evidence,
+    (ids) => {
+      put(evidence, ids.map(chip), !ids.length && h("span.aside", `Cite up to ${MOST_CITED} entries`));
+    },
+    signal,
+  );
 
   async function review() {
     await editsDone();
@@ -70,18 +81,24 @@ function form(choices, signal) {
 
 function recap() {
   const given = (part) => [lab.desk.diagnosis[part]].flat().join(", ");
-  return h("dl", Object.entries(PARTS).map(([part, title]) => [h("dt", title), h("dd", given(part) || "not given")]));
+  return h(
+    "dl",
+    Object.entries(PARTS).map(([part, title]) => [h("dt", title), h("dd", given(part) || "not given")]),
+  );
 }
 
 /** These come from the journal's form alone, and say nothing of whether the answer is right. */
 function warnings({ journal, diagnosis: { evidence } }) {
   const cited = journal.filter((entry) => evidence.includes(entry.id));
   return [
-    cited.length && cited.every((entry) => entry.broad) &&
+    cited.length &&
+      cited.every((entry) => entry.broad) &&
       "You have cited only overviews, which are not evidence by themselves. Use Cite on the panel that shows the cause.",
     journal.at(-1)?.change &&
       "Nothing is recorded after your last change. A graph that updates by itself is not recorded until you refresh it.",
-    !journal.at(-1)?.change && journal.some((entry) => entry.change) && document.querySelector(".recording .stale") &&
+    !journal.at(-1)?.change &&
+      journal.some((entry) => entry.change) &&
+      document.querySelector(".recording .stale") &&
       "What is on screen is newer than the journal. If it shows that your fix worked, go back and press Refresh.",
   ].filter(Boolean);
 }

@@ -36,7 +36,11 @@ export function suggesting(id, names, value, placeholder, onchange) {
   const attributes = { id, value, placeholder, list: `${id}-names`, autocomplete: "off", spellcheck: "false" };
   return [
     h("input", { ...attributes, onchange: (event) => onchange(event.target.value.trim()) }),
-    h("datalist", { id: `${id}-names` }, names.map((name) => h("option", { value: name }))),
+    h(
+      "datalist",
+      { id: `${id}-names` },
+      names.map((name) => h("option", { value: name })),
+    ),
   ];
 }
 
@@ -51,7 +55,10 @@ export function segments(label, options, chosen, onchange) {
 /** Columns from `numbersFrom` on are set to the right. */
 export function table(label, columns, rows, numbersFrom = Infinity) {
   const cell = (tag) => (content, index) => h(index >= numbersFrom ? `${tag}.number` : tag, content ?? "");
-  const body = h("tbody", rows.map((row) => h("tr", row.map(cell("td")))));
+  const body = h(
+    "tbody",
+    rows.map((row) => h("tr", row.map(cell("td")))),
+  );
   const content = h("table", h("thead", h("tr", columns.map(cell("th")))), body);
   return h(".scroll", { tabindex: 0, role: "region", "aria-label": label }, content);
 }

@@ -24,7 +24,11 @@ export function graph(signal) {
       show(found).then(() => legend.children[[...groups.keys()].indexOf(name)]?.focus());
     };
     const focused = [...legend.children].indexOf(document.activeElement);
-    put(legend, groups.size <= 2 * GLYPHS.length && [...groups].map(([name, lines]) => key(name, lines, found.unit, alone, choose)));
+    put(
+      legend,
+      groups.size <= 2 * GLYPHS.length &&
+        [...groups].map(([name, lines]) => key(name, lines, found.unit, alone, choose)),
+    );
     legend.children[focused]?.focus();
     put(caption, describe(found, alone === null ? found.lines : groups.get(alone)));
     await draw({ marks: pageAndChanges(), ...found });
@@ -40,9 +44,11 @@ function group(lines) {
   const fleet = lab.inventory.nodes.length <= GLYPHS.length ? lab.inventory.nodes.map((node) => node.name) : [];
   const own = [...groups.values()].filter(([line]) => !line.reference).map(([line]) => fleet.indexOf(line.node));
   const steady = !own.includes(-1) && new Set(own).size === own.length;
-  [...groups.values()].filter(([line]) => !line.reference).forEach((members, index) => {
-    for (const line of members) line.style = steady ? own[index] : index % GLYPHS.length;
-  });
+  [...groups.values()]
+    .filter(([line]) => !line.reference)
+    .forEach((members, index) => {
+      for (const line of members) line.style = steady ? own[index] : index % GLYPHS.length;
+    });
   return groups;
 }
 
@@ -65,7 +71,8 @@ function describe({ unit, band, cut }, lines) {
   const value = (line) => h("b", amount(line.values.at(-1), unit));
   const who = (alike) => [value(alike[0]), ` (${alike.length === 1 ? alike[0].name : some(alike.length, "line")})`];
   const more = [
-    band && ` These nodes stand out most${STATES[unit] ? "" : ", over the range and the median of all"}.`,
+    band && ` Only the oddest nodes are drawn${STATES[unit] ? "" : ", and the band holds them all"}.`,
+    lines.some((line) => line.values.some((value) => typeof value === "string")) && " Crosses mark NaN or infinity.",
     cut && ` Only the first ${some(lines.length, "line")} are drawn.`,
   ];
   if (lines.length <= MOST_NAMED || !now.length) return more;
@@ -93,5 +100,10 @@ export function summary(values, unit) {
 }
 
 export function asTable(title, { lines, unit }) {
-  return table(title, ["Series", ...SUMMARY], lines.map((line) => [line.name, ...summary(line.values, unit)]), 1);
+  return table(
+    title,
+    ["Series", ...SUMMARY],
+    lines.map((line) => [line.name, ...summary(line.values, unit)]),
+    1,
+  );
 }

@@ -9,28 +9,37 @@ const OVERVIEW = "It counts as evidence only beside a well-aimed entry, such as 
 export function journal() {
   const list = h("ol.journal");
   const lead = h("span.aside");
-  follow((desk) => [desk.journal, desk.diagnosis.evidence, desk.state], ([entries, cited, state]) => {
-    const rows = entries.map((entry) => row(entry, cited.includes(entry.id), state === "paged"));
-    put(list, rows.length ? rows : h("li", nothing("What you look at here and in the terminal is listed as you go.")));
-    put(lead, state === "paged" && "Click an entry to cite it");
-  });
+  follow(
+    (desk) => [desk.journal, desk.diagnosis.evidence, desk.state],
+    ([entries, cited, state]) => {
+      const rows = entries.map((entry) => row(entry, cited.includes(entry.id), state === "paged"));
+      put(
+        list,
+        rows.length ? rows : h("li", nothing("What you look at here and in the terminal is listed as you go.")),
+      );
+      put(lead, state === "paged" && "Click an entry to cite it");
+    },
+  );
   return h("section.entries", h("header", h("h2", "Journal"), lead), h(".latest", list));
 }
 
 function row(entry, cited, open) {
   const [, source, command] = entry.command.match(/^(console )?(.*)$/s);
   const attributes = { id: `entry-${entry.id}`, "aria-pressed": cited, disabled: !open, title: entry.command };
-  return h("li", h(
-    "button",
-    { ...attributes, onclick: () => cite(entry.id, !cited) },
-    h("span.id", `${entry.id}`),
-    h(source ? "span.command" : "code.command", command),
+  return h(
+    "li",
     h(
-      "span.about",
-      h("time", clock(entry.at)),
-      entry.broad && tag("overview", "plain", OVERVIEW),
-      entry.change && tag("change", "warn"),
-      cited && tag("✓ cited", "accent"),
+      "button",
+      { ...attributes, onclick: () => cite(entry.id, !cited) },
+      h("span.id", `${entry.id}`),
+      h(source ? "span.command" : "code.command", command),
+      h(
+        "span.about",
+        h("time", clock(entry.at)),
+        entry.broad && tag("overview", "plain", OVERVIEW),
+        entry.change && tag("change", "warn"),
+        cited && tag("✓ cited", "accent"),
+      ),
     ),
-  ));
+  );
 }

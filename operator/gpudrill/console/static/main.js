@@ -42,11 +42,17 @@ function show() {
   const { view, settings } = current();
   const found = views.find(({ name }) => name === view) ?? views[0];
   const moved = found.name !== open.name;
-  put(document.getElementById("nav"), views.map(({ name, title, group }, index) => {
-    const attributes = { id: `to-${name}`, href: link(name), "aria-keyshortcuts": keyOf(index) };
-    const mark = h("kbd", { "aria-hidden": true }, keyOf(index));
-    return [group && h("h2", group), h("a", { ...attributes, "aria-current": name === found.name && "page" }, title, mark)];
-  }));
+  put(
+    document.getElementById("nav"),
+    views.map(({ name, title, group }, index) => {
+      const attributes = { id: `to-${name}`, href: link(name), "aria-keyshortcuts": keyOf(index) };
+      const mark = h("kbd", { "aria-hidden": true }, keyOf(index));
+      return [
+        group && h("h2", group),
+        h("a", { ...attributes, "aria-current": name === found.name && "page" }, title, mark),
+      ];
+    }),
+  );
   open.closing.abort();
   const closing = new AbortController();
   open = { name: found.name, closing, ...found.make(settings, closing.signal) };
@@ -90,11 +96,14 @@ async function start() {
   addEventListener("hashchange", show);
   addEventListener("keydown", onKey);
   let first = true;
-  follow((desk) => desk.state, (state) => {
-    if (state === "submitted" && (!first || !location.hash)) history.pushState(null, "", link("debrief"));
-    first = false;
-    show();
-  });
+  follow(
+    (desk) => desk.state,
+    (state) => {
+      if (state === "submitted" && (!first || !location.hash)) history.pushState(null, "", link("debrief"));
+      first = false;
+      show();
+    },
+  );
   keepPolling();
   setTimeout(keepFresh, REFRESH_MS);
 }

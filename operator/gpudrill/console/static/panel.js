@@ -68,11 +68,14 @@ export function panel(name, about, asked, noted, signal) {
     return fetchIt("glance");
   }
 
-  const watching = new IntersectionObserver((changes) => {
-    const appeared = !visible;
-    visible = changes.at(-1).intersectionRatio;
-    if (appeared || (owed && visible >= SEEN)) load();
-  }, { threshold: [0, 0.01, SEEN] });
+  const watching = new IntersectionObserver(
+    (changes) => {
+      const appeared = !visible;
+      visible = changes.at(-1).intersectionRatio;
+      if (appeared || (owed && visible >= SEEN)) load();
+    },
+    { threshold: [0, 0.01, SEEN] },
+  );
   watching.observe(element);
   signal.addEventListener("abort", () => watching.disconnect());
 

@@ -33,7 +33,11 @@ export function plot(element, signal) {
     if (signal.aborted || !canvas.clientWidth) return;
     const style = getComputedStyle(element);
     const colour = (name) => style.getPropertyValue(`--${name}`).trim();
-    const values = [...graph.lines.flatMap((line) => line.values), ...(graph.band?.low ?? []), ...(graph.band?.high ?? [])];
+    const values = [
+      ...graph.lines.flatMap((line) => line.values),
+      ...(graph.band?.low ?? []),
+      ...(graph.band?.high ?? []),
+    ];
     const y = axis(values, graph.unit, graph.fromZero);
     const isNew = !canvas.on;
     const settings = { displayModeBar: false, showTips: false, doubleClick: "reset", showAxisRangeEntryBoxes: false };
@@ -78,30 +82,42 @@ function traces({ times, lines, band, unit }, y, colour) {
     line: { color: tint(line), width: lines.length > 8 ? 1.1 : 1.7, dash: line.reference ? "4px,4px" : "solid", shape },
   }));
   // A symbol ends each stretch of a line. It tells lines apart without colour, and shows a lone sample.
-  const ends = lines.filter((line) => !line.reference && !line.dimmed).map((line) => {
-    const at = [...times.keys()].filter((n) => line.values[n] !== null && typeof line.values[n + 1] !== "number");
-    const finite = (n) => typeof line.values[n] === "number";
-    return {
-      x: at.map((n) => x[n]),
-      y: at.map((n) => (finite(n) ? y.place(line.values[n]) : y.range[1])),
-      mode: "markers",
-      hoverinfo: "skip",
-      cliponaxis: false,
-      marker: {
-        color: at.map((n) => (finite(n) ? tint(line) : colour("bad"))),
-        symbol: at.map((n) => (finite(n) ? SYMBOLS[line.style] : "x")),
-        size: 6.5,
-        line: { width: 0 },
-        opacity: 1,
-      },
-    };
+  const ends = lines
+    .filter((line) => !line.reference && !line.dimmed)
+    .map((line) => {
+      const finite = (n) => typeof line.values[n] === "number";
+      const isEnd = (n) => typeof line.values[n] !== typeof line.values[n + 1];
+      const at = [...times.keys()].filter((n) => line.values[n] !== null && (isEnd(n) || (!finite(n) && n % 8 === 0)));
+      return {
+        x: at.map((n) => x[n]),
+        y: at.map((n) => (finite(n) ? y.place(line.values[n]) : y.range[1])),
+        mode: "markers",
+        hoverinfo: "skip",
+        cliponaxis: false,
+        marker: {
+          color: at.map((n) => (finite(n) ? tint(line) : colour("bad"))),
+          symbol: at.map((n) => (finite(n) ? SYMBOLS[line.style] : "x")),
+          size: 6.5,
+          line: { width: 0 },
+          opacity: 1,
+        },
+      };
+    });
+  const edge = (values, more) => ({
+    x: band.times.map(date),
+    y: placed(values),
+    mode: "lines",
+    hoverinfo: "skip",
+    ...more,
   });
-  const edge = (values, more) => ({ x: band.times.map(date), y: placed(values), mode: "lines", hoverinfo: "skip", ...more });
-  const behind = band && !STATES[unit] ? [
-    edge(band.low, { line: { width: 0 } }),
-    edge(band.high, { line: { width: 0 }, fill: "tonexty", fillcolor: colour("band") }),
-    edge(band.middle, { line: { width: 1.5, dash: "dot", color: colour("muted") } }),
-  ] : [];
+  const behind =
+    band && !STATES[unit]
+      ? [
+          edge(band.low, { line: { width: 0 } }),
+          edge(band.high, { line: { width: 0 }, fill: "tonexty", fillcolor: colour("band") }),
+          edge(band.middle, { line: { width: 1.5, dash: "dot", color: colour("muted") } }),
+        ]
+      : [];
   return [...behind, ...strokes, ...ends];
 }
 
@@ -109,7 +125,12 @@ function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colo
   const within = marks.filter((mark) => mark.at >= range[0] && mark.at <= range[1]);
   const numbered = within.filter((mark) => mark.number);
   const rule = (mark) => ({
-    type: "line", x0: date(mark.at), x1: date(mark.at), yref: "paper", y0: 0, y1: mark.kind === "look" ? 0.05 : 1,
+    type: "line",
+    x0: date(mark.at),
+    x1: date(mark.at),
+    yref: "paper",
+    y0: 0,
+    y1: mark.kind === "look" ? 0.05 : 1,
     line: { color: colour(`mark-${mark.kind}`), width: 1.2, dash: { page: "3px,3px", cause: "1px,3px" }[mark.kind] },
   });
   const common = { gridcolor: colour("grid"), zeroline: false, ticklabelstandoff: 6 };
@@ -125,10 +146,24 @@ function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colo
     hoverdistance: 40,
     uirevision: Math.round((range[1] - range[0]) / 600), // a refresh keeps the zoom
     xaxis: {
-      ...common, type: "date", range: range.map(date), nticks: Math.round(canvas.clientWidth / 62), tickangle: 0,
-      tickformatstops: [{ dtickrange: [null, 59000], value: "%H:%M:%S" }, { dtickrange: [59000, null], value: "%H:%M" }],
+      ...common,
+      type: "date",
+      range: range.map(date),
+      nticks: Math.round(canvas.clientWidth / 62),
+      tickangle: 0,
+      tickformatstops: [
+        { dtickrange: [null, 59000], value: "%H:%M:%S" },
+        { dtickrange: [59000, null], value: "%H:%M" },
+      ],
     },
-    yaxis: { ...common, range: y.range, tickvals: y.tickvals, ticktext: y.ticktext, fixedrange: true, automargin: true },
+    yaxis: {
+      ...common,
+      range: y.range,
+      tickvals: y.tickvals,
+      ticktext: y.ticktext,
+      fixedrange: true,
+      automargin: true,
+    },
     shapes: within.map(rule),
     annotations: flags(numbered, range, canvas.clientWidth - 82, colour),
   };
@@ -143,8 +178,19 @@ function flags(marks, [start, end], width, colour) {
     room = Math.min(own, room - gap);
     const tint = colour(`mark-${mark.kind}`);
     return {
-      x: date(mark.at), yref: "paper", y: 1, ax: room - own, ay: -28, text: `${Number(mark.number)}`, width: 14,
-      arrowhead: 0, arrowwidth: 1, arrowcolor: tint, bgcolor: tint, borderpad: 2, font: { color: colour("surface"), weight: 700 },
+      x: date(mark.at),
+      yref: "paper",
+      y: 1,
+      ax: room - own,
+      ay: -28,
+      text: `${Number(mark.number)}`,
+      width: 14,
+      arrowhead: 0,
+      arrowwidth: 1,
+      arrowcolor: tint,
+      bgcolor: tint,
+      borderpad: 2,
+      font: { color: colour("surface"), weight: 700 },
     };
   });
 }

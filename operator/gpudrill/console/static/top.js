@@ -24,17 +24,34 @@ export function startTheme() {
 
 export function startTop() {
   const { page } = lab.setup.lab;
-  follow(() => lab.lost?.message, (lost) => {
-    document.body.classList.toggle("lost", Boolean(lost));
-    const healthy = [tag("NO DRILL"), h("span", "A healthy lab to explore.")];
-    const paged = page && [tag("PAGE", "page"), h("strong", page.alert), h("span", { title: page.summary }, page.summary)];
-    put(byId("banner"), lost ? [tag("NO LAB", "warn"), h("span", { role: "alert" }, worded(lost))] : (paged ?? healthy));
-  });
-  follow((desk) => desk.alerts.length, (count) => {
-    put(byId("firing"), count ? tag(`▲ ${some(count, "alert")} firing`, "bad") : tag("✓ Nothing firing", "good"));
-  });
-  follow((desk) => desk.state, (state) => (document.body.dataset.state = state));
-  byId("fold").onclick = () => put(byId("fold"), `${document.body.classList.toggle("folded") ? "Show" : "Hide"} journal`);
+  follow(
+    () => lab.lost?.message,
+    (lost) => {
+      document.body.classList.toggle("lost", Boolean(lost));
+      const healthy = [tag("NO DRILL"), h("span", "A healthy lab to explore.")];
+      const paged = page && [
+        tag("PAGE", "page"),
+        h("strong", page.alert),
+        h("span", { title: page.summary }, page.summary),
+      ];
+      put(
+        byId("banner"),
+        lost ? [tag("NO LAB", "warn"), h("span", { role: "alert" }, worded(lost))] : (paged ?? healthy),
+      );
+    },
+  );
+  follow(
+    (desk) => desk.alerts.length,
+    (count) => {
+      put(byId("firing"), count ? tag(`▲ ${some(count, "alert")} firing`, "bad") : tag("✓ Nothing firing", "good"));
+    },
+  );
+  follow(
+    (desk) => desk.state,
+    (state) => (document.body.dataset.state = state),
+  );
+  byId("fold").onclick = () =>
+    put(byId("fold"), `${document.body.classList.toggle("folded") ? "Show" : "Hide"} journal`);
   setInterval(tick, 500);
   tick();
 }

@@ -1,8 +1,15 @@
 // Numbers and times as people read them.
 
 const REASONS = [
-  [0x1, "idle"], [0x2, "application clocks"], [0x4, "power cap"], [0x8, "HW slowdown"], [0x10, "sync boost"],
-  [0x20, "SW thermal"], [0x40, "HW thermal"], [0x80, "power brake"], [0x100, "display clock"],
+  [0x1, "idle"],
+  [0x2, "application clocks"],
+  [0x4, "power cap"],
+  [0x8, "HW slowdown"],
+  [0x10, "sync boost"],
+  [0x20, "SW thermal"],
+  [0x40, "HW thermal"],
+  [0x80, "power brake"],
+  [0x100, "display clock"],
 ];
 const SCALES = {
   bytes: [1024, ["B", "KiB", "MiB", "GiB", "TiB"]],
@@ -14,7 +21,10 @@ const SUFFIXES = { seconds: "s", percent: "%", celsius: "°C", watts: "W", megah
 
 /** Units whose values are names and not amounts. */
 export const STATES = {
-  reasons: (mask) => REASONS.filter(([bit]) => mask & bit).map(([, name]) => name).join(" + ") || "none",
+  reasons: (mask) =>
+    REASONS.filter(([bit]) => mask & bit)
+      .map(([, name]) => name)
+      .join(" + ") || "none",
   xid: (code) => `Xid ${code}`,
   "port state": (id) => ["no change", "down", "init", "armed", "active"][id] ?? `${id}`,
 };

@@ -19,8 +19,16 @@ export function dashboard(name, signal) {
     ...panel(`${name}/${id}`, about, asked, noted, signal),
   }));
   const content = [
-    heading(board.title, board.scopes.map((part) => (part === "place" ? placeControl() : workloadControl(part))), rangeControl(), status),
-    h(".panels", panels.map(({ section, element }) => [section && h("h2", section), element])),
+    heading(
+      board.title,
+      board.scopes.map((part) => (part === "place" ? placeControl() : workloadControl(part))),
+      rangeControl(),
+      status,
+    ),
+    h(
+      ".panels",
+      panels.map(({ section, element }) => [section && h("h2", section), element]),
+    ),
   ];
   return { content, refresh };
 }

@@ -6,7 +6,13 @@ import { graph } from "../graph.js";
 import { call, lab } from "../lab.js";
 import { clock, some } from "../units.js";
 
-const PARTS = { diagnosis: "Diagnosis", evidence: "Evidence", action: "Action", handover: "Hand-over", verification: "Verification" };
+const PARTS = {
+  diagnosis: "Diagnosis",
+  evidence: "Evidence",
+  action: "Action",
+  handover: "Hand-over",
+  verification: "Verification",
+};
 const KINDS = { cause: "incident", page: "page", change: "your change", submit: "submit" };
 const NOT_COUNTED = { guided: "It was guided", solved: "The solution was shown" };
 const LEAD_SECONDS = 600;
@@ -25,14 +31,15 @@ export function debrief(_, signal) {
 
 function verdict(found) {
   const { truth } = found;
-  const part = ({ name, won, of }) => h(
-    "div",
-    h("span", PARTS[name], h("b", `${won}/${of}`)),
-    h(".bar", { "aria-hidden": true }, h("i", { style: { width: `${(100 * won) / of}%` } })),
-  );
+  const part = ({ name, won, of }) =>
+    h(
+      "div",
+      h("span", PARTS[name], h("b", `${won}/${of}`)),
+      h(".bar", { "aria-hidden": true }, h("i", { style: { width: `${(100 * won) / of}%` } })),
+    );
   const asides = [
     `The answer: ${truth.cause} at ${truth.at}, handed to ${truth.escalate}.`,
-    `You took ${some(found.minutes, "minute")}, and the incident cost ${some(found.gpu_hours_lost, "GPU-hour")}.`,
+    `${some(found.minutes, "minute")}, ${some(found.gpu_hours_lost, "GPU-hour")} lost.`,
     found.hint_cost > 0 && `Hints cost ${found.hint_cost} points.`,
     !found.passed && !found.notes.some((note) => note.fatal) && `A pass needs ${found.pass_mark}.`,
     NOT_COUNTED[found.mode] && `${NOT_COUNTED[found.mode]}, so this attempt does not count as your own.`,
@@ -48,53 +55,104 @@ function verdict(found) {
 function story(found, signal) {
   const moments = found.timeline.map((moment, index) => ({ ...moment, number: index + 1 }));
   const marks = [...found.looks.map((at) => ({ at, kind: "look" })), ...moments];
-  const graphs = Object.entries(lab.setup.signals).map(([name, about]) => ({ name, about, holder: h("div"), made: graph(signal) }));
+  const graphs = Object.entries(lab.setup.signals).map(([name, about]) => ({
+    name,
+    about,
+    holder: h("div"),
+    made: graph(signal),
+  }));
   const zoom = h("span");
 
   async function draw(part) {
-    put(zoom, segments("Span", [["whole", "Whole incident"], ["own", "Since the page"]], part, draw));
+    put(
+      zoom,
+      segments(
+        "Span",
+        [
+          ["whole", "Whole incident"],
+          ["own", "Since the page"],
+        ],
+        part,
+        draw,
+      ),
+    );
     const start = part === "own" ? found.paged_at - 60 : moments[0].at - LEAD_SECONDS;
     const between = [start, found.submitted_at];
-    await Promise.all(graphs.map(async ({ name, about, holder, made: [drawing, show] }) => {
-      try {
-        const lines = await call("graph", { panel: name, how: "refresh", minutes: 60, between, ...lab.inventory.paged });
-        put(holder, h("h4", about.title), lines.lines.length ? drawing : nothing(about.empty));
-        const range = [lines.times[0], found.submitted_at + 0.01];
-        await show({ ...lines, unit: about.unit, fromZero: about.from_zero, marks, range });
-      } catch (error) {
-        put(holder, failure(error));
-      }
-    }));
+    await Promise.all(
+      graphs.map(async ({ name, about, holder, made: [drawing, show] }) => {
+        try {
+          const lines = await call("graph", {
+            panel: name,
+            how: "refresh",
+            minutes: 60,
+            between,
+            ...lab.inventory.paged,
+          });
+          put(holder, h("h4", about.title), lines.lines.length ? drawing : nothing(about.empty));
+          const range = [lines.times[0], found.submitted_at + 0.01];
+          await show({ ...lines, unit: about.unit, fromZero: about.from_zero, marks, range });
+        } catch (error) {
+          put(holder, failure(error));
+        }
+      }),
+    );
   }
-  const item = ({ at, text, kind, number }) => h(
-    "li",
-    h("span.flag", { style: { background: `var(--mark-${kind})` }, title: KINDS[kind] }, `${number}`),
-    h("time", clock(at)),
-    h("span", text),
-  );
+  const item = ({ at, text, kind, number }) =>
+    h(
+      "li",
+      h("span.flag", { style: { background: `var(--mark-${kind})` }, title: KINDS[kind] }, `${number}`),
+      h("time", clock(at)),
+      h("span", text),
+    );
   const note = h("p.note", "Times are UTC. The ticks along the bottom of the graph are your looks.");
-  const content = h(".story", graphs.map(({ holder }) => holder), h("ol.timeline", moments.map(item)), note);
+  const content = h(
+    ".story",
+    graphs.map(({ holder }) => holder),
+    h("ol.timeline", moments.map(item)),
+    note,
+  );
   return [card("What happened", zoom, content), draw];
 }
 
 function points({ parts, notes }) {
-  const line = ({ won, lost, text, fatal }) => h(
-    "li",
-    lost || fatal ? tag(`−${lost}`, "bad") : tag(`+${won}`, "good"),
-    h("span", text, fatal && h("strong", " This alone fails the attempt.")),
-  );
+  const line = ({ won, lost, text, fatal }) =>
+    h(
+      "li",
+      lost || fatal ? tag(`−${lost}`, "bad") : tag(`+${won}`, "good"),
+      h("span", text, fatal && h("strong", " This alone fails the attempt.")),
+    );
   const group = ({ name }) => [h("h4", PARTS[name]), h("ul", notes.filter((note) => note.part === name).map(line))];
   return card("Points won and lost", [], h(".points", parts.map(group)));
 }
 
 function lessons(found) {
   const prose = (title, ...body) => card(title, [], h(".prose", body));
-  const route = (title, lines) => prose(`${title} (${some(lines.length, "step")})`, h(".route", lines.map((line) => h("code", line))));
+  const route = (title, lines) =>
+    prose(
+      `${title} (${some(lines.length, "step")})`,
+      h(
+        ".route",
+        lines.map((line) => h("code", line)),
+      ),
+    );
   const again = `gpudrill start ${found.truth.scenario} --seed ${found.seed}`;
-  const next = "seconds_left" in lab.desk ? ["Go on with ", h("code", "gpudrill exam"), " in the terminal."] : ["Play it again with ", h("code", again), "."];
+  const next =
+    "seconds_left" in lab.desk
+      ? ["Go on with ", h("code", "gpudrill exam"), " in the terminal."]
+      : ["Play it again with ", h("code", again), "."];
   return [
-    found.missed.length > 0 && prose("On your screen, and not used", found.missed.map((text) => h("p", text))),
-    prose("Why it was not something else", h("dl", Object.entries(found.rivals).map(([id, why]) => [h("dt", id), h("dd", why)]))),
+    found.missed.length > 0 &&
+      prose(
+        "On your screen, and not used",
+        found.missed.map((text) => h("p", text)),
+      ),
+    prose(
+      "Why it was not something else",
+      h(
+        "dl",
+        Object.entries(found.rivals).map(([id, why]) => [h("dt", id), h("dd", why)]),
+      ),
+    ),
     route("The runbook's shortest route", found.shortest_route),
     route("Your route", found.own_route),
     found.basis && prose("The case behind it", h("p", found.basis)),

@@ -4,16 +4,24 @@ import { heading, placeControl, recording } from "../controls.js";
 import { card, field, h, load, nothing, put, segments, select, tag, toast } from "../dom.js";
 import { cite, diagnose, lab, look } from "../lab.js";
 import { change, link } from "../route.js";
-import { STATES, amount, digits, scale, some } from "../units.js";
+import { overview, shading } from "../shading.js";
+import { amount } from "../units.js";
 
-const SHADES = 9;
-const ORDERS = [["rack", "By rack"], ["highest", "Highest first"], ["lowest", "Lowest first"]];
+const ORDERS = [
+  ["rack", "By rack"],
+  ["highest", "Highest first"],
+  ["lowest", "Lowest first"],
+];
 
 export function fleet({ layer: name = "temperature", within = "", order = "rack", page = "1" }) {
   const { layers } = lab.setup;
   const layer = layers[name] ?? layers[(name = "temperature")];
   const map = h(".stack");
-  const detail = h(".detail", { role: "status" }, nothing("Choose a GPU for its details. The arrow keys move between them."));
+  const detail = h(
+    ".detail",
+    { role: "status" },
+    nothing("Choose a GPU for its details. The arrow keys move between them."),
+  );
   let chosen = null;
 
   async function refresh(byHand) {
@@ -37,10 +45,20 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     const shades = shading(layer, [...values, ...(found.summary?.nodes.map(([, , value]) => value) ?? [])]);
     const width = Math.max(...found.nodes.map((node) => node.cells.length), 1);
     const racks = order === "rack" ? Map.groupBy(found.nodes, (node) => node.rack) : new Map([["", found.nodes]]);
-    const grid = h(".map", { style: { "--gpus": width }, onkeydown: move }, [...racks].map(([rack, nodes]) => [
-      h(".row.head", h("h4", rack), Array.from({ length: width }, (_, n) => h("span", `gpu${n}`)), h("span.offers", "Offered"), h("span.use", "In use by")),
-      nodes.map((node) => row(node, shades, width)),
-    ]));
+    const grid = h(
+      ".map",
+      { style: { "--gpus": width }, onkeydown: move },
+      [...racks].map(([rack, nodes]) => [
+        h(
+          ".row.head",
+          h("h4", rack),
+          Array.from({ length: width }, (_, n) => h("span", `gpu${n}`)),
+          h("span.offers", { title: "Whole GPUs that Kubernetes may allocate" }, "Offered"),
+          h("span.use", "In use by"),
+        ),
+        nodes.map((node) => row(node, shades, width)),
+      ]),
+    );
     (grid.querySelector('[aria-pressed="true"]') ?? grid.querySelector(".cell"))?.setAttribute("tabindex", 0);
     const actions = [
       found.pages > 1 && pager(found, order),
@@ -53,10 +71,7 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
 
   function row(node, shades, width) {
     const users = [...new Set(node.cells.flatMap((cell) => cell.pods))];
-    const states = [
-      !node.ready && tag("not ready", "bad"),
-      node.cordoned && tag("cordoned", "warn"),
-    ];
+    const states = [!node.ready && tag("not ready", "bad"), node.cordoned && tag("cordoned", "warn")];
     const name = h("a", { href: link("gpu", { place: node.name, workload: "" }), title: node.name }, node.name);
     const offers = `${node.offered} of ${node.gpus}`;
     const use = users.length > 1 ? `${users.length} pods: ${users.join(", ")}` : users[0];
@@ -74,7 +89,8 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     const values = cell.readings.map(([value]) => value);
     const value = values.length ? Math.max(...values) : null;
     const absent = layer.sparse && cell.reports ? "–" : "no data";
-    const reading = cell.readings.map(([one, profile]) => `${profile} ${amount(one, layer.unit)}`.trim()).join(", ") || absent;
+    const reading =
+      cell.readings.map(([one, profile]) => `${profile} ${amount(one, layer.unit)}`.trim()).join(", ") || absent;
     function onclick(event) {
       chosen = place;
       for (const other of map.querySelectorAll(".cell")) {
@@ -88,7 +104,14 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     const label = `${place}: ${reading}, ${cell.pods.length ? "in use" : "free"}`;
     return h(
       `button.cell.${kind}${cell.pods.length ? ".held" : ""}`,
-      { id: `cell-${place}`, tabindex: -1, "aria-label": label, title: label, "aria-pressed": chosen === place, onclick },
+      {
+        id: `cell-${place}`,
+        tabindex: -1,
+        "aria-label": label,
+        title: label,
+        "aria-pressed": chosen === place,
+        onclick,
+      },
       value === null ? absent : shades.text(value),
       cell.readings[0]?.[1] && h("small", "MIG"),
     );
@@ -100,7 +123,10 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
   const content = [
     heading(
       "Fleet map",
-      field("Colour by", select("layer", options, name, (id) => change({ layer: id }))),
+      field(
+        "Colour by",
+        select("layer", options, name, (id) => change({ layer: id })),
+      ),
       placeControl(within, (place) => ({ within: place, page: 1 })),
       status,
     ),
@@ -109,37 +135,27 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
   return { content, refresh };
 }
 
-function shading(layer, values) {
-  const numbers = values.filter((value) => typeof value === "number");
-  const [low, high] = [Math.min(layer.low, ...numbers), Math.max(layer.high, ...numbers)];
-  const [divisor, suffix] = scale(layer.unit, high);
-  const ramp = layer.warm ? "warm" : "cool";
-  const step = (value) => Math.min(Math.floor(((value - low) / (high - low)) * SHADES), SHADES - 1) || 0;
-  const swatches = () => h("span.ramp", Array.from({ length: SHADES }, (_, n) => h(`i.${ramp}-${n}`)));
-  return {
-    suffix,
-    of: (value) => `${ramp}-${STATES[layer.unit] ? SHADES - 1 : step(value)}`,
-    text: (value) => digits(divisor > 1 ? Number((value / divisor).toFixed(1)) : Math.round(value)),
-    key: () => h(
-      "p.key",
-      !STATES[layer.unit] && h("span", amount(low, layer.unit), swatches(), amount(high, layer.unit)),
-      h("span", h("i.dot"), "held by a pod"),
-    ),
-  };
-}
-
 function details(node, cell, place, reading) {
   const name = () => diagnose(() => ({ at: place })).catch((error) => toast(error.message));
   return [
-    h("p", h("strong", place), " ", reading, h("span.aside", [node.rack, cell.pods.join(", ") || "no pod"].filter(Boolean).join(" · "))),
+    h(
+      "p",
+      h("strong", place),
+      " ",
+      reading,
+      h("span.aside", [node.rack, cell.pods.join(", ") || "no pod"].filter(Boolean).join(" · ")),
+    ),
     h("a.button", { id: "graphs", href: link("gpu", { place: node.name, workload: "" }) }, "Graphs"),
     h("button.drilling", { id: "name-place", onclick: name }, "Name as the place"),
   ];
 }
 
 function move(event) {
-  const [across, down] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key] ?? [];
-  const rows = [...event.currentTarget.querySelectorAll(".row:not(.head)")].map((row) => [...row.querySelectorAll(".cell")]);
+  const [across, down] =
+    { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key] ?? [];
+  const rows = [...event.currentTarget.querySelectorAll(".row:not(.head)")].map((row) => [
+    ...row.querySelectorAll(".cell"),
+  ]);
   const index = rows.findIndex((cells) => cells.includes(event.target));
   if (across === undefined || index < 0) return;
   const next = rows[index + down]?.[rows[index].indexOf(event.target) + across];
@@ -149,30 +165,12 @@ function move(event) {
 }
 
 function pager({ page, pages }, order) {
-  const turn = (id, text, to) => h("button", { id, disabled: to < 1 || to > pages, onclick: () => change({ page: to }) }, text);
+  const turn = (id, text, to) =>
+    h("button", { id, disabled: to < 1 || to > pages, onclick: () => change({ page: to }) }, text);
   return [
     segments("Order", ORDERS, order, (value) => change({ order: value, page: 1 })),
     turn("earlier", "Back", page - 1),
     h("span.aside", `${page} of ${pages}`),
     turn("later", "Next", page + 1),
   ];
-}
-
-/** One square for each node of a fleet that takes several pages. */
-function overview({ fold, nodes }, layer, shades) {
-  const square = ([name, , value]) => {
-    const kind = value !== null ? shades.of(value) : layer.sparse ? "blank" : "absent";
-    return h(`i.${kind}`, { title: `${name}: ${value === null ? "no data" : amount(value, layer.unit)}`, "data-node": name });
-  };
-  const onclick = ({ target }) => {
-    const within = target.closest("[data-rack]")?.dataset.rack || target.dataset.node;
-    if (within) change({ within, page: 1 });
-  };
-  const racks = [...Map.groupBy(nodes, ([, rack]) => rack)].map(([rack, members]) => {
-    return h(rack ? ".rack" : ".rack.whole", { "data-rack": rack, title: rack }, members.map(square));
-  });
-  const silent = nodes.filter(([, , value]) => value === null).map(([name]) => name);
-  const note = `Each square is a node, coloured by its ${fold === "max" ? "highest" : "lowest"} GPU. Click one to go there.`;
-  const gaps = !layer.sparse && silent.length > 0 && ` No data from ${some(silent.length, "node")}: ${silent.slice(0, 5).join(", ")}.`;
-  return card(`All ${some(nodes.length, "node")}`, [], h(".racks", { onclick, "aria-hidden": true, style: { "--square": nodes.length > 512 ? "7px" : "14px" } }, racks), h("p.note", note, gaps));
 }

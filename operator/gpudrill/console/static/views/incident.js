@@ -24,7 +24,11 @@ export function incident(_, signal) {
     !page && h("p.aside", size()),
     h(".stack", [
       open && guided && guide(signal),
-      page && h(".signals", panels.map(({ element }) => element)),
+      page &&
+        h(
+          ".signals",
+          panels.map(({ element }) => element),
+        ),
       alerts(signal),
       h(".pair", changes(signal), open && teams(signal)),
       open && !("seconds_left" in lab.desk) && hints(signal),
@@ -44,13 +48,23 @@ function alerts(signal) {
   const row = ({ alert, summary }) => [
     h("strong", alert),
     summary,
-    (alert in lab.setup.pages || alert === lab.setup.lab.page?.alert) ? h("a", { href: link("runbook", { page: alert }) }, "Runbook") : "",
+    alert in lab.setup.pages || alert === lab.setup.lab.page?.alert
+      ? h("a", { href: link("runbook", { page: alert }) }, "Runbook")
+      : "",
   ];
-  follow((desk) => desk.alerts, (firing) => {
-    const more = firing.length > MOST_ALERTS && h("p.note", `And ${firing.length - MOST_ALERTS} more.`);
-    const rows = firing.slice(0, MOST_ALERTS).map(row);
-    put(body, rows.length ? table("Alerts", ["Alert", "Summary", "Read"], rows) : nothing("No alert is firing."), more);
-  }, signal);
+  follow(
+    (desk) => desk.alerts,
+    (firing) => {
+      const more = firing.length > MOST_ALERTS && h("p.note", `And ${firing.length - MOST_ALERTS} more.`);
+      const rows = firing.slice(0, MOST_ALERTS).map(row);
+      put(
+        body,
+        rows.length ? table("Alerts", ["Alert", "Summary", "Read"], rows) : nothing("No alert is firing."),
+        more,
+      );
+    },
+    signal,
+  );
   return card("Firing now", [], body);
 }
 
@@ -59,7 +73,8 @@ function changes(signal) {
   const actions = h("span");
   function show() {
     put(actions, citeButton(kept.changes.entry, signal));
-    const item = ({ at, team, text }) => h("li", h("span.aside", ago(lab.desk.now - at)), h("p", tag(team), " ", worded(text)));
+    const item = ({ at, team, text }) =>
+      h("li", h("span.aside", ago(lab.desk.now - at)), h("p", tag(team), " ", worded(text)));
     return h("ul.changes", kept.changes.changes.toReversed().map(item));
   }
   async function ask() {
@@ -76,13 +91,20 @@ function teams(signal) {
   const picker = h("span.actions");
   function show() {
     const { team, answers, entry } = kept.answer;
-    const said = (answers.length ? answers : ["We have nothing to add."]).map((text) => h("p", tag(team), " ", worded(text)));
+    const said = (answers.length ? answers : ["We have nothing to add."]).map((text) =>
+      h("p", tag(team), " ", worded(text)),
+    );
     return h(".prose", said, h("div", citeButton(entry, signal)));
   }
   load(picker, async () => {
     const names = Object.keys((await call("choices")).teams).filter((team) => team !== "nobody");
     const owner = kept.answer?.team ?? lab.inventory.paged.workload.split("/")[0];
-    const choice = select("team", names.map((team) => [team, team]), owner, () => {});
+    const choice = select(
+      "team",
+      names.map((team) => [team, team]),
+      owner,
+      () => {},
+    );
     choice.ariaLabel = "Team";
     async function ask() {
       kept.answer = await look("ask", { team: choice.value });
@@ -103,24 +125,36 @@ function hints(signal) {
     button.disabled = lab.desk.hints.length >= MOST_HINTS;
   }
   const button = h("button", { onclick: (event) => event.detail <= 1 && take() }, "Take a hint (−5 points)");
-  follow((desk) => desk.hints, (taken) => {
-    button.disabled = taken.length >= MOST_HINTS;
-    const list = h("ol.prose", taken.map((text) => h("li", worded(text))));
-    put(body, taken.length ? list : nothing(`There are ${MOST_HINTS}, and the last gives the cause.`));
-  }, signal);
+  follow(
+    (desk) => desk.hints,
+    (taken) => {
+      button.disabled = taken.length >= MOST_HINTS;
+      const list = h(
+        "ol.prose",
+        taken.map((text) => h("li", worded(text))),
+      );
+      put(body, taken.length ? list : nothing(`There are ${MOST_HINTS}, and the last gives the cause.`));
+    },
+    signal,
+  );
   return card("Hints", button, body);
 }
 
 function guide(signal) {
   const body = h(".prose");
-  follow((desk) => [desk.journal.length, desk.diagnosis], () => load(body, async () => {
-    const next = await call("guide");
-    return [
-      next.confirmed.map((text) => h("p.aside", `✓ ${text}`)),
-      h("p", h("strong", next.step)),
-      commands(next.commands.join("\n")),
-      next.reading && h("p", worded(next.reading)),
-    ];
-  }), signal);
+  follow(
+    (desk) => [desk.journal.length, desk.diagnosis],
+    () =>
+      load(body, async () => {
+        const next = await call("guide");
+        return [
+          next.confirmed.map((text) => h("p.aside", `✓ ${text}`)),
+          h("p", h("strong", next.step)),
+          commands(next.commands.join("\n")),
+          next.reading && h("p", worded(next.reading)),
+        ];
+      }),
+    signal,
+  );
   return card("Next step", [], body);
 }

@@ -16,21 +16,37 @@ export function pods(settings, signal) {
   const titled = (title, entry, more, ...body) => card(title, [more, entry && citeButton(entry, signal)], body);
   const status = (text) => tag(CALM.includes(text) ? text : `▲ ${text}`, CALM.includes(text) ? "plain" : "warn");
 
-  const showPods = (after = "") => load(list, async () => {
-    const { columns, rows, next, entry } = await look("pods", { namespace, after });
-    const opener = (pod) => h("button.link", { title: "Show its log", onclick: () => showLog(pod) }, pod);
-    const cells = rows.map(([pod, ready, state, ...rest]) => [opener(pod), ready, status(state), ...rest.map(String)]);
-    const more = next && h("button", { onclick: () => showPods(next) }, "Next page");
-    const body = rows.length ? table("Pods", columns, cells) : nothing("There are no pods.");
-    return titled(`Pods in ${namespace}`, entry, more, body, h("p.note", "Choose a pod to read its log. Age counts from the start of the lab."));
-  });
+  const showPods = (after = "") =>
+    load(list, async () => {
+      const { columns, rows, next, entry } = await look("pods", { namespace, after });
+      const opener = (pod) => h("button.link", { title: "Show its log", onclick: () => showLog(pod) }, pod);
+      const cells = rows.map(([pod, ready, state, ...rest]) => [
+        opener(pod),
+        ready,
+        status(state),
+        ...rest.map(String),
+      ]);
+      const more = next && h("button", { onclick: () => showPods(next) }, "Next page");
+      const body = rows.length ? table("Pods", columns, cells) : nothing("There are no pods.");
+      return titled(
+        `Pods in ${namespace}`,
+        entry,
+        more,
+        body,
+        h("p.note", "Choose a pod to read its log. Age counts from the start of the lab."),
+      );
+    });
 
-  const showEvents = () => load(list, async () => {
-    const { columns, rows, cut, entry } = await look("events", { namespace });
-    const cells = rows.map(([seen, type, ...rest]) => [seen, status(type), ...rest]);
-    const body = rows.length ? table("Events", columns, cells) : nothing("There are no events.");
-    return h(".events", titled(`Events in ${namespace}`, entry, null, body, cut && h("p.note", "There are more than these.")));
-  });
+  const showEvents = () =>
+    load(list, async () => {
+      const { columns, rows, cut, entry } = await look("events", { namespace });
+      const cells = rows.map(([seen, type, ...rest]) => [seen, status(type), ...rest]);
+      const body = rows.length ? table("Events", columns, cells) : nothing("There are no events.");
+      return h(
+        ".events",
+        titled(`Events in ${namespace}`, entry, null, body, cut && h("p.note", "There are more than these.")),
+      );
+    });
 
   let again = null;
   async function showLog(pod, container, previous = false) {
@@ -38,12 +54,33 @@ export function pods(settings, signal) {
     await load(log, async () => {
       const containers = await call("containers", { namespace, pod });
       container ??= containers[0] ?? "";
-      const { text, entry, error } = await look("log", { namespace, pod, container, previous }).catch((error) => ({ error }));
+      const { text, entry, error } = await look("log", { namespace, pod, container, previous }).catch((error) => ({
+        error,
+      }));
       const controls = [
-        containers.length > 1 && field("Container", select("container", containers.map((name) => [name, name]), container, (name) => showLog(pod, name))),
-        segments("Run", [[false, "This run"], [true, "Previous"]], previous, (value) => showLog(pod, container, value)),
+        containers.length > 1 &&
+          field(
+            "Container",
+            select(
+              "container",
+              containers.map((name) => [name, name]),
+              container,
+              (name) => showLog(pod, name),
+            ),
+          ),
+        segments(
+          "Run",
+          [
+            [false, "This run"],
+            [true, "Previous"],
+          ],
+          previous,
+          (value) => showLog(pod, container, value),
+        ),
       ];
-      const lines = text ? h("pre.log", { tabindex: 0, role: "region", "aria-label": "Log" }, text) : nothing(error?.message ?? "The log is empty.");
+      const lines = text
+        ? h("pre.log", { tabindex: 0, role: "region", "aria-label": "Log" }, text)
+        : nothing(error?.message ?? "The log is empty.");
       return titled(`Log of ${pod}`, entry, controls, lines);
     });
     log.querySelector("pre")?.scrollTo(0, 1e9);
@@ -58,8 +95,19 @@ export function pods(settings, signal) {
   const content = [
     heading(
       "Pods and logs",
-      field("Namespace", select("namespace", names, namespace, (name) => change({ namespace: name }))),
-      segments("Show", [["pods", "Pods"], ["events", "Events"]], events ? "events" : "pods", (show) => change({ show })),
+      field(
+        "Namespace",
+        select("namespace", names, namespace, (name) => change({ namespace: name })),
+      ),
+      segments(
+        "Show",
+        [
+          ["pods", "Pods"],
+          ["events", "Events"],
+        ],
+        events ? "events" : "pods",
+        (show) => change({ show }),
+      ),
       h("button", { id: "refresh", onclick: () => refresh(true), "aria-keyshortcuts": "r" }, "Refresh"),
     ),
     h(".stack", list, log),

@@ -23,10 +23,18 @@ export function runbook({ page = "" }, signal) {
   load(content, async () => {
     const book = await call("runbook", { page });
     const blocks = [];
-    const article = h("article.runbook.prose", book.body.filter((part) => part.tag !== "h1").map((part) => build(part, blocks)));
+    const article = h(
+      "article.runbook.prose",
+      book.body.filter((part) => part.tag !== "h1").map((part) => build(part, blocks)),
+    );
     const redraw = () => blocks.forEach(([element, text]) => put(element, commands(fill(text))));
     redraw();
-    const picker = select("page", book.pages.map((name) => [name, name]), book.page, (name) => change({ page: name }));
+    const picker = select(
+      "page",
+      book.pages.map((name) => [name, name]),
+      book.page,
+      (name) => change({ page: name }),
+    );
     const side = h("aside", variables(blocks, redraw), contents(article));
     return [heading(book.page, field("Runbook", picker)), h(".reading", article, side)];
   }).then(() => {
@@ -43,21 +51,34 @@ function build(part, blocks) {
   if (typeof part === "string") return part;
   if (part.shell) return blocks[blocks.push([h("div"), part.children[0]]) - 1][0];
   const attributes = part.tag === "a" ? { href: part.href, target: "_blank", rel: "noreferrer" } : {};
-  return h(part.tag, attributes, part.children.map((child) => build(child, blocks)));
+  return h(
+    part.tag,
+    attributes,
+    part.children.map((child) => build(child, blocks)),
+  );
 }
 
 /** Lines of shell, each with a button that runs it here or copies it for the terminal. */
 export function commands(text) {
-  const lines = text.trimEnd().split(/(?<!\\)\n/).map((line) => {
-    const [, double, single, bare, count, unit] = line.match(QUERY) ?? [];
-    const expr = double ?? single ?? bare;
-    const range = count ? { minutes: count * (unit === "h" ? 60 : 1) } : { instant: 1 };
-    const copy = () => navigator.clipboard.writeText(line).then(() => toast("Copied."), (error) => toast(error.message));
-    const runs = expr && !expr.match(VARIABLE);
-    const action = runs ? h("a.button", { href: link("query", { expr, ...range }) }, "Run") : h("button.quiet", { onclick: copy }, "Copy");
-    const parts = line.split(/(\$[A-Z][A-Z_]+)/).map((piece, index) => (index % 2 ? h("var", piece) : piece));
-    return h(".line", h("code", parts), action);
-  });
+  const lines = text
+    .trimEnd()
+    .split(/(?<!\\)\n/)
+    .map((line) => {
+      const [, double, single, bare, count, unit] = line.match(QUERY) ?? [];
+      const expr = double ?? single ?? bare;
+      const range = count ? { minutes: count * (unit === "h" ? 60 : 1) } : { instant: 1 };
+      const copy = () =>
+        navigator.clipboard.writeText(line).then(
+          () => toast("Copied."),
+          (error) => toast(error.message),
+        );
+      const runs = expr && !expr.match(VARIABLE);
+      const action = runs
+        ? h("a.button", { href: link("query", { expr, ...range }) }, "Run")
+        : h("button.quiet", { onclick: copy }, "Copy");
+      const parts = line.split(/(\$[A-Z][A-Z_]+)/).map((piece, index) => (index % 2 ? h("var", piece) : piece));
+      return h(".line", h("code", parts), action);
+    });
   return h(".commands", lines);
 }
 
@@ -82,5 +103,10 @@ function contents(article) {
     }
     return h(`button.${title.localName}`, { onclick }, title.textContent);
   };
-  return h("nav.contents", { "aria-label": "Contents" }, h("h2", "Contents"), [...article.querySelectorAll("h2, h3")].map(entry));
+  return h(
+    "nav.contents",
+    { "aria-label": "Contents" },
+    h("h2", "Contents"),
+    [...article.querySelectorAll("h2, h3")].map(entry),
+  );
 }
