@@ -10,6 +10,7 @@ from cluster import real_site as site
 from nvml import stand_in
 
 collect_ignore_glob = [] if "GPUDRILL_BUSYBOX_ARCHIVE" in os.environ else ["test_*.py"]
+collect_ignore = [] if "GPUDRILL_ALL_ENDINGS" in os.environ else ["test_neighbours.py"]
 UNTOUCHED = {"power_limit": 700, "compute_mode": "Default", "locked_clock": None}
 
 

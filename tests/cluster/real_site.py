@@ -4,10 +4,12 @@ Run it by itself, with `tests` on PYTHONPATH, to make the cluster or to bring it
 options that reach the cluster.
 """
 
+import contextlib
 import fcntl
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import labs
@@ -38,6 +40,26 @@ def host(node):
 def on(node, *command, **options):
     container = f"{NAME}-worker{NODES.index(node) + 1 if NODES.index(node) else ''}"
     return labs.run(["podman", "exec", container, *command], **options)
+
+
+@contextlib.contextmanager
+def someone_elses_process(node):
+    program = f"import stand_in, sys; stand_in.Client('{host(node).gpus[1].uuid}'); print(flush=True); sys.stdin.read()"
+    (plugin,) = get("pods", "-n", "gpu-operator", "--field-selector", f"spec.nodeName={node}")["items"]
+    command = [
+        "kubectl",
+        "--kubeconfig",
+        KUBECONFIG,
+        "exec",
+        "-i",
+        "-n",
+        "gpu-operator",
+        plugin["metadata"]["name"],
+    ]
+    inside = ["--", "env", "PYTHONPATH=/opt/bed", "python3", "-c", program]
+    with subprocess.Popen(command + inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        yield
 
 
 def ensure():

@@ -1,8 +1,6 @@
 """A drill on real nodes: what it refuses, what its learner can reach, and what it leaves."""
 
-import contextlib
 import json
-import subprocess
 
 import labs
 from cluster import real_site as site
@@ -11,28 +9,6 @@ from cluster import real_site as site
 def refusal(done):
     assert "Traceback" not in done.stderr
     return done.stderr
-
-
-@contextlib.contextmanager
-def someone_elses_process(drills):
-    program = (
-        f"import stand_in, sys; stand_in.Client('{drills.host.gpus[1].uuid}'); print(flush=True); sys.stdin.read()"
-    )
-    (plugin,) = site.get("pods", "-n", "gpu-operator", "--field-selector", f"spec.nodeName={drills.node}")["items"]
-    command = [
-        "kubectl",
-        "--kubeconfig",
-        site.KUBECONFIG,
-        "exec",
-        "-i",
-        "-n",
-        "gpu-operator",
-        plugin["metadata"]["name"],
-    ]
-    inside = ["--", "env", "PYTHONPATH=/opt/bed", "python3", "-c", program]
-    with subprocess.Popen(command + inside, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline()
-        yield
 
 
 def test_nothing_happens_without_a_context_a_label_a_yes_and_idle_gpus(drills):
@@ -45,7 +21,7 @@ def test_nothing_happens_without_a_context_a_label_a_yes_and_idle_gpus(drills):
     listed = drills.run(*start, *drills.where, "--dry-run").stdout
     assert "gpu.power_share" in listed and "gpu.clock_share" not in listed and "NoSchedule" in listed
     assert drills.is_as_before() and not (drills.home / "cluster.json").exists()
-    with someone_elses_process(drills):
+    with site.someone_elses_process(drills.node):
         assert "someone else is using it" in refusal(drills.run(*start, *drills.where, "--yes", status=2))
     assert drills.host.calls == calls
 

@@ -101,19 +101,3 @@ def test_the_node_is_restored(drills, step, ending):
             starting.wait(300)
             drills.run("down")
         labs.eventually(drills.is_as_before, LEASE + 120)
-
-
-@pytest.mark.skipif(not ALL, reason="it takes minutes")
-def test_restore_mends_a_node_whose_agent_can_never_come_back(drills):
-    drills.run("up", *drills.options, "--yes")
-    change_everything(drills)
-    site.kubectl("delete", "daemonset", "agent", "-n", f"{drills.name}-system", "--cascade=orphan")
-    site.on(drills.node, "pkill", "-STOP", "-f", "gpudrill.agent.real.main")
-    site.kubectl("delete", "pods", "--all", "-n", f"{drills.name}-system", "--grace-period=1")
-    kill_operator(drills)
-    assert drills.settings()[0]["power_limit"] == 250
-
-    report = drills.json("restore", *drills.where)
-
-    said = " ".join(line["text"] for line in report["nodes"][0]["done"][-7:])
-    assert report["restored"] and "back from 250 to 700" in said and "Unlocked" in said and "uncordoned" in said

@@ -19,7 +19,8 @@ class Model:
         except CudaError:
             raise MemoryError(
                 f"CUDA out of memory. Tried to allocate {cache_share * total / GIB:.2f} GiB. GPU 0 has a total "
-                f"capacity of {total / GIB:.2f} GiB of which {free / GIB:.2f} GiB is free."
+                f"capacity of {total / GIB:.2f} GiB of which {free / GIB:.2f} GiB is free. Of the allocated memory "
+                "0 bytes is allocated by PyTorch, and 0 bytes is reserved by PyTorch but unallocated."
             ) from None
         self._gpu.set_busy(1)
         self._ended = time.monotonic()

@@ -77,7 +77,7 @@ async def reach(kube: Kube, site: Site, node: str) -> AgentLink:
     while time.monotonic() < deadline:
         listed = await kube.request("GET", path_of("Pod", namespace=site.system))
         for pod in (pod for pod in listed["items"] if node in _nodes_of(pod)):
-            state = next(iter(pod["status"].get("containerStatuses", [])), {}).get("state", {})
+            state: Object = next(iter(pod["status"].get("containerStatuses", [])), Object()).get("state", {})
             waiting = state.get("waiting") or objects.condition(pod, "PodScheduled")
             why = f"{waiting.get('reason')}: {waiting.get('message', '')}".strip(": ")
             if waiting.get("reason") in (*_HOPELESS, "Unschedulable"):

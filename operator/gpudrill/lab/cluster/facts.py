@@ -12,7 +12,6 @@ from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
 from gpudrill.trainer import facts
 
-_OUT_OF_MEMORY = re.compile(r"CUDA out of memory\. Tried to allocate ([\d.]+) GiB\. .{0,40}capacity of ([\d.]+) GiB")
 _CUDA_ERROR = re.compile(r"Error: CUDA error: (.+)")
 
 
@@ -58,10 +57,9 @@ def _of_trainer(workload: str, text: str) -> Iterator[Fact]:
         yield Fact(workload, "step.slowdown", round(step.step_time / step.baseline, 3), step.at)
         yield Fact(workload, "data.wait", round(step.data_wait / step.step_time, 3), step.at)
     yield from (Fact(workload, "cuda.fault", error.strip()) for error in set(_CUDA_ERROR.findall(text)))
-    if "CUDA out of memory" in text:
+    for failure in (failure for failure in facts.out_of_memory(text) if failure.total):
         yield Fact(workload, "died.of", "gpu-memory")
-    for asked, capacity in _OUT_OF_MEMORY.findall(text):
-        yield Fact(workload, "memory.asked", round(float(asked) / float(capacity), 3))
+        yield Fact(workload, "memory.asked", round(failure.wanted / failure.total, 3))
 
 
 def _of_loader(workload: str, text: str) -> Iterator[Fact]:
