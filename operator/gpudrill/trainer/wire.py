@@ -57,7 +57,7 @@ class Client:
             time.sleep(RETRY_SECONDS)
 
     def report(self) -> Traffic:
-        """The reads since the last call. Any failure in that time goes to the log."""
+        """The reads since the last call. A failure that has not been overcome goes to the log."""
         trouble, self._trouble = self._trouble, ""
         if trouble:
             log(f"cannot read from {self._server[0]} port {self._server[1]}: {trouble}; trying again")
@@ -71,6 +71,7 @@ class Client:
                 raise BadSetup(f"{self._server[0]} refused DATASETS_TOKEN. Use the one that the server was given.")
             if answer != ACCEPTED:
                 raise ValueError(answer)
+            self._trouble = ""
             while True:
                 server.sendall(b"%d %d\n" % (choose(), count))
                 size, microseconds = map(int, replies.readline(MAX_LINE).split())
