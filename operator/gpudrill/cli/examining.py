@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gpudrill
-from gpudrill.cli import output, running
+from gpudrill.cli import output, real_nodes, running
 from gpudrill.cli.output import json_option
 from gpudrill.schema.errors import UsageError
 
@@ -27,6 +27,7 @@ _RULES = (
 @click.option("--check", is_flag=True, help="Only check FILE, and say what it holds.")
 @click.option("--finish", is_flag=True, help="End the exam in progress now, and write its result.")
 @running.backend_option
+@real_nodes.drill_options
 @running.content_option
 @running.bin_dir_option
 @running.mirror_option

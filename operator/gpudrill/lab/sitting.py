@@ -87,7 +87,7 @@ class Sitting:
     def resume(
         cls, home: Home, options: launcher.Options, paper: exams.Paper | None = None, name: str | None = None
     ) -> Self | None:
-        """The exam in progress, which must be the one named. `options` may give another source for the programs."""
+        """The exam in progress, which must be the one named. `options` may add consent, or a source of programs."""
         if (state := _load(home)) is None:
             return None
         result = state.result
@@ -98,7 +98,9 @@ class Sitting:
                 "Go on with a bare `gpudrill exam`, or end it with `gpudrill exam --finish`."
             )
         bin_dir, mirror = options.bin_dir or state.options.bin_dir, options.mirror or state.options.mirror
-        state.options = dataclasses.replace(state.options, bin_dir=bin_dir, mirror=mirror)
+        state.options = dataclasses.replace(
+            state.options, bin_dir=bin_dir, mirror=mirror, yes=options.yes or state.options.yes
+        )
         return cls(home, state)
 
     def __iter__(self) -> Iterator[Drill]:

@@ -30,7 +30,8 @@ def _options(**given: Any) -> launcher.Options:
     known = [field.name for field in dataclasses.fields(launcher.Options) if field.name not in _NOT_A_DRILLS]
     found: dict[str, Any] = {name: os.environ.get(f"GPUDRILL_{name.upper()}") or None for name in _FROM_ENVIRONMENT}
     found |= {choose("option", name, known): value for name, value in given.items() if value is not None}
-    found |= {name: _path(found[name]) for name in ("content", "bin_dir")}
+    found |= {name: _path(found.get(name)) for name in ("content", "bin_dir", "kubeconfig")}
+    found |= {"node": [found["node"]]} if isinstance(found.get("node"), str) else {}
     return launcher.Options(**found)
 
 
