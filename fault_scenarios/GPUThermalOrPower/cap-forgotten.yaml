@@ -6,6 +6,8 @@ basis: No public report was found. The case is judgement.
 vars:
   onset: {between: [20m, 30m]}
   watts: {one_of: [440, 450]}
+difficulty:
+  hard: {vars: {watts: {one_of: [460]}}}
 steps:
   - ago: $onset
     note: Facilities capped the GPUs of $node at $watts W to change a breaker, and did not lift the cap afterwards.

@@ -8,6 +8,8 @@ basis: >-
 skills: [storage-performance]
 vars:
   streams: {one_of: [512, 640, 768]}
+difficulty:
+  hard: {vars: {streams: {one_of: [368, 400]}}}
 steps:
   - ago: $onset
     note: Vision submitted $job again, with nothing changed that matters.

@@ -8,3 +8,5 @@ basis: >-
 vars:
   timeout: {one_of: ["4", "5"]}
   retries: {one_of: [forever]}
+difficulty:
+  hard: {vars: {timeout: {one_of: ["8"]}}}

@@ -6,3 +6,5 @@ basis: Judgement. No public incident was found.
 vars:
   slip: {one_of: ["which still has a smoke test's small share of the data"]}
   data_fraction: {one_of: ["0.008", "0.01"]}
+difficulty:
+  hard: {vars: {data_fraction: {one_of: ["0.02"]}}}

@@ -10,6 +10,8 @@ skills: [gpu-monitoring]
 vars:
   erring_for: {between: [28m, 34m]}
   share: {between: [0.55, 0.6]}
+difficulty:
+  hard: {vars: {share: {between: [0.48, 0.52]}}}
 steps:
   - ago: $erring_for
     note: $gpu began to return wrong gradients in some steps, with no Xid and no ECC error.

@@ -7,7 +7,10 @@ basis: >-
   loss jumped from 2.2 to 5.1 and came back by itself in about 30 steps.
 vars:
   spike_ago: {between: [4m, 6m]}
+  batches: {one_of: [4]}
+difficulty:
+  hard: {vars: {batches: {one_of: [3]}}}
 steps:
   - ago: $spike_ago
-    note: $job read four batches whose captions belonged to other images, and then recovered.
-    set: {parameter: volume.bad_shard, target: $volume, value: 4}
+    note: $job read $batches batches whose captions belonged to other images, and then recovered.
+    set: {parameter: volume.bad_shard, target: $volume, value: $batches}

@@ -8,6 +8,8 @@ basis: >-
 interruptions: [network-switch-or-cable]
 vars:
   seconds: {between: [50, 80]}
+difficulty:
+  hard: {vars: {seconds: {between: [34, 40]}}}
 steps:
   - ago: $onset
     note: A marginal optic took $port down for $seconds seconds. The retries ran out after 30, and the job hung.

@@ -4,6 +4,8 @@ paged_for: $job
 skills: [kubernetes, system-tools, cluster-monitoring]
 vars:
   onset: {between: [2400, 2550]}
+difficulty:
+  hard: {vars: {onset: {between: [2660, 2700]}}}  # a milder fault needs longer to strike three times
 workloads:
   - {manifest: search-notebook}
 roles:

@@ -6,6 +6,10 @@ basis: >-
   Unplanned host maintenance caused 32 of the 419 unexpected interruptions of Llama 3's training
   (https://arxiv.org/abs/2407.21783). The paper does not say what the work was.
 interruptions: [host-maintenance]
+vars:
+  minutes: {one_of: [12]}
+difficulty:
+  hard: {vars: {minutes: {one_of: [14]}}}
 steps:
   - ago: $onset
     note: Speech submitted $job, with nothing wrong in its spec.
@@ -18,7 +22,7 @@ steps:
               nodeSelector: {kubernetes.io/hostname: $node}
   - ago: $onset
     note: Hardware began urgent firmware work on $node, which they believed to be drained.
-    set: {parameter: node.maintenance, target: $node, value: 12}
+    set: {parameter: node.maintenance, target: $node, value: $minutes}
 answers:
   - team: hardware
     about: $node

@@ -5,6 +5,10 @@ title: The node's SSD could not read back the job's cache
 basis: >-
   SSDs caused 3 of the 419 unexpected interruptions of Llama 3's training (https://arxiv.org/abs/2407.21783).
 interruptions: [ssd]
+vars:
+  minutes: {one_of: [12]}
+difficulty:
+  hard: {vars: {minutes: {one_of: [14]}}}
 steps:
   - ago: $onset
     note: Speech submitted $job, with nothing wrong in its spec.
@@ -17,4 +21,4 @@ steps:
               nodeSelector: {kubernetes.io/hostname: $node}
   - ago: $onset
     note: The SSD of $node began to lose blocks.
-    set: {parameter: node.failing_ssd, target: $node, value: 12}
+    set: {parameter: node.failing_ssd, target: $node, value: $minutes}

@@ -6,9 +6,13 @@ basis: >-
   The Acme study (https://arxiv.org/abs/2403.07648) counts running out of memory among the framework's failures. The
   trigger here, a long sequence limit, is our own choice.
 interruptions: [software-bug]
+vars:
+  samples: {one_of: ["4"]}
+difficulty:
+  hard: {vars: {samples: {one_of: ["3"]}}}
 steps:
   - ago: $onset
-    note: Speech submitted $job with four samples in a pass, too many at its longest sequence length.
+    note: Speech submitted $job with $samples samples in a pass, too many at its longest sequence length.
     run:
       manifest: dialog-sft
       edit:
@@ -25,7 +29,7 @@ steps:
                     - --cache-dir=/cache
                     - --workers=8
                     - --max-seq-len=16384
-                    - --micro-batch-size=4
+                    - --micro-batch-size=$samples
                     - --index=array
                     - --checkpoint-dir=/checkpoints/dialog-sft
                     - --checkpoint-minutes=4

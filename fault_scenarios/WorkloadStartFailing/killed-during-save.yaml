@@ -11,6 +11,8 @@ vars:
 roles:
   job: {workload: speech/ctc-finetune}
   gpu: {gpu_of: $job}
+difficulty:
+  hard: {vars: {written: {between: [0.93, 0.97]}}}
 steps:
   - ago: $onset
     note: Someone in speech asked $job for a checkpoint, and killed it to restart it before the file was complete.

@@ -12,3 +12,5 @@ vars:
 roles:
   job: {workload: serving/summary-api}
   node: {node_of: $job}
+difficulty:
+  hard: {vars: {model: {one_of: [/datasets/models/gemma-12b-instruct]}}}
