@@ -13,7 +13,6 @@ from gpudrill.kube.cluster import Cluster
 from gpudrill.kubelet import node_status, pod_status
 from gpudrill.kubelet.node import Node
 from gpudrill.schema import objects
-from gpudrill.sim.world import LONGEST_TICK
 
 QUIET_SECONDS = 90  # how often a kubelet is stepped while all its containers run
 
@@ -41,9 +40,9 @@ class BenchCluster:
             busy = self._changed
             if busy:
                 self._reconcile()
-            self.world.advance(min(at, self.world.now + (2 if busy else LONGEST_TICK)))
+            self.world.advance(min(at, self.world.now + (2 if busy else self.world.pace.tick)))
             self._changed = False
-            due = busy or self.world.now % QUIET_SECONDS < LONGEST_TICK
+            due = busy or self.world.now % QUIET_SECONDS < self.world.pace.tick
             for kubelet in self.kubelets.values():
                 if due or not _is_quiet(kubelet):
                     self._step(kubelet)

@@ -48,7 +48,7 @@ class SetDrill(Model):
 
     @property
     def seconds(self) -> float:
-        return max(self.record.submitted_at - self.record.paged_at, 0) if self.record else 0
+        return self.record.seconds if self.record else 0
 
 
 class Result(Model):

@@ -6,6 +6,7 @@ from gpudrill.cli import (
     answering,
     assessing,
     authoring,
+    completion,
     console,
     examining,
     gpu_host,
@@ -15,7 +16,10 @@ from gpudrill.cli import (
 )
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Run a lab": [running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor],
+    "Run a lab": [
+        *(running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor),
+        completion.completion,
+    ],
     "Investigate": [
         console.console,
         *(investigating.runbook, investigating.kubectl, investigating.ssh, investigating.query, investigating.changes),
@@ -32,7 +36,7 @@ class _Sectioned(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:<9}", command.get_short_help_str(66)) for command in commands])
+                formatter.write_dl([(f"{command.name:<10}", command.get_short_help_str(65)) for command in commands])
 
 
 @click.group(

@@ -11,6 +11,7 @@ import signal
 from pathlib import Path
 from typing import NoReturn
 
+from gpudrill.cli import completion
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import write_atomically
 
@@ -34,6 +35,7 @@ if [[ $(declare -p PROMPT_COMMAND 2>/dev/null) == 'declare -a'* ]]; then
 else
   PROMPT_COMMAND="${{PROMPT_COMMAND:-}}"$'\\n__gpudrill'
 fi
+{completion}
 __gpudrill
 cd {workspace}
 """
@@ -58,6 +60,10 @@ __gpudrill() {{
   PROMPT="%B%F{{cyan}}drill%f%b (${{context//[^[:alnum:] @:._-]/}})$({clock})$ "
 }}
 precmd_functions+=(__gpudrill)
+if (( $+functions[compdef] )); then
+  path=({bin} $path)
+  eval {quoted_completion}
+fi
 __gpudrill
 cd {workspace}
 """
@@ -74,6 +80,7 @@ function fish_prompt
   set -l clock ({clock})
   printf '%sdrill%s (%s)%s$ ' (set_color -o cyan) (set_color normal) "$context" "$clock"
 end
+{completion}
 __gpudrill
 cd {workspace}
 """
@@ -90,7 +97,7 @@ def open_shell(lab: Lab) -> NoReturn:
     home, environment = lab.home, lab.environment()
     program = shutil.which(os.environ.get("SHELL", ""))
     kind = Path(program or "").name
-    if program is None or kind not in ("bash", "zsh", "fish"):
+    if program is None or kind not in completion.SHELLS:
         program, kind = shutil.which("bash") or "/bin/bash", "bash"
     folder, quote = home.lab / "shell", shlex.quote
     assign = "  set -gx {} {}" if kind == "fish" else "  export {}={}"
@@ -104,6 +111,8 @@ def open_shell(lab: Lab) -> NoReturn:
         ),
         "bin": quote(str(home.bin)),
         "commands": " ".join(path.name for path in commands),
+        "completion": completion.script(kind),
+        "quoted_completion": quote(completion.script(kind)),
         "context": _CONTEXT,
         "clock": shlex.join(["sh", "-c", _CLOCK, str(home.deadline)]),
         "workspace": quote(str(home.workspace)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gpudrill.cli import output, passthrough
+from gpudrill.cli import completion, output, passthrough
 from gpudrill.cli.output import json_option
 from gpudrill.cli.running import content_option, edition_option
 from gpudrill.lab.api import Lab
@@ -57,7 +57,7 @@ def query(expression: str, span: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("page", required=False)
+@click.argument("page", required=False, shell_complete=completion.pages)
 @edition_option
 @content_option
 @json_option

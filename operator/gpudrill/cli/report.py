@@ -8,8 +8,8 @@ import click
 from gpudrill.cli import output
 from gpudrill.grading import score
 from gpudrill.grading.debrief import Debrief, debrief
+from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.record import Record
-from gpudrill.sim.fleet import DEFAULT_NODES
 
 _TITLES = {
     "diagnosis": "Diagnosis",

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpudrill.cli import gpu_host, output, real_nodes
+from gpudrill.cli import completion, gpu_host, output, real_nodes
 from gpudrill.cli.output import json_option
+from gpudrill.schema.pace import DEFAULT_NODES, MAX_NODES
 
 if TYPE_CHECKING:
     from gpudrill.lab.api import Lab
@@ -72,7 +73,14 @@ def backend_option(command: Callable[..., None]) -> Callable[..., None]:
 
 def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
     seed = click.option("--seed", type=int, metavar="N", help="The same seed gives the same incident.")
-    nodes = click.option("--nodes", type=int, default=6, show_default=True, metavar="N", help="Nodes of 8 GPUs each.")
+    nodes = click.option(
+        "--nodes",
+        type=int,
+        default=DEFAULT_NODES,
+        show_default=True,
+        metavar="N",
+        help=f"Nodes of 8 GPUs each, up to {MAX_NODES}.",
+    )
     for option in (
         json_option,
         real_nodes.dry_run_option,
@@ -89,8 +97,10 @@ def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@click.argument("scenario", required=False)
-@click.option("--page", metavar="ALERT", help="A blind drill that begins with this page.")
+@click.argument("scenario", required=False, shell_complete=completion.scenarios)
+@click.option(
+    "--page", metavar="ALERT", shell_complete=completion.pages, help="A blind drill that begins with this page."
+)
 @click.option("--mix", metavar="MIX", help="Draw the fault at `production` rates (Llama 3's), or at `even` ones.")
 @click.option("--guided", is_flag=True, help="Be led through the runbook step by step.")
 @difficulty_option

@@ -73,7 +73,7 @@ async def _survey(metrics: Metrics, expression: str, label: str, window: Window)
     furthest: dict[str, float] = defaultdict(float)
     for row in (row for row in rows if label in row["labels"]):
         for value, middle in zip(row["values"], band["middle"], strict=True):
-            if value is not None:
-                away = abs(value - middle) if isinstance(value, float) else math.inf  # NaN is as odd as can be
+            if value is not None:  # NaN is as odd as can be
+                away = abs(value - middle) if isinstance(value, float) and middle is not None else math.inf
                 furthest[row["labels"][label]] = max(furthest[row["labels"][label]], away)
     return sorted(furthest, key=lambda node: (-furthest[node], in_order(node))), {"times": times, **band}

@@ -4,6 +4,7 @@ from collections import Counter
 
 from gpudrill.controller import durability, monitoring, probing
 from gpudrill.controller.incident import Incident
+from gpudrill.kube.cluster import Cluster
 from gpudrill.programs.learning.contrastive import off_reference
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact, gpu_subject
@@ -32,33 +33,28 @@ def state(incident: Incident, world: World) -> list[Fact]:
     facts += [Fact(name, "read.latency", round(volume.latency * 1000, 1)) for name, volume in future.volumes.items()]
     astray = off_reference(future)
     facts += [Fact(subject, "off.reference", work.key in astray) for subject, work in incident.work.items()]
-    racks = sorted({host.plan.rack for host in future.hosts.values()})
-    facts += [Fact(rack, "overheated", overheated(future, rack)) for rack in racks]
-    pods = Counter(
-        incident.stage.directory.subject(objects.key(pod))
+    facts += [Fact(rack, "overheated", overheated(future, rack)) for rack in sorted(future.racks)]
+    live = [
+        (incident.stage.directory.subject(objects.key(pod)), pod["spec"].get("nodeName"))
         for pod in incident.stage.cluster.pods
         if not objects.is_finished(pod)
-    )
+    ]
+    pods = Counter(subject for subject, _ in live)
+    workloads = Counter(node for subject, node in set(live) if subject in incident.work)
     facts += [Fact(subject, "pods", float(pods[subject])) for subject in incident.work]
     facts += durability.facts(incident, world)
     for host in future.hosts.values():
-        facts += _node(incident, future, host)
+        facts += _node(incident.stage.cluster, future, host, workloads[host.name])
     return facts
 
 
-def _node(incident: Incident, future: World, host: Host) -> list[Fact]:
-    cluster, directory = incident.stage.cluster, incident.stage.directory
+def _node(cluster: Cluster, future: World, host: Host, workloads: int) -> list[Fact]:
     node = cluster.nodes.get(host.name)
-    here = {
-        directory.subject(objects.key(pod))
-        for pod in cluster.pods
-        if pod["spec"].get("nodeName") == host.name and not objects.is_finished(pod)
-    }
     offered = next((process.devices for process in host.running if process.devices is not None), {})
     sound = [parameters.is_healthy(future, host, gpu) for gpu in host.gpus]
     return [
         Fact(host.name, "cordoned", node is None or is_closed(node)),
-        Fact(host.name, "workloads", float(len(here & set(incident.work)))),
+        Fact(host.name, "workloads", float(workloads)),
         Fact(host.name, "gpus.allocatable", float(sum(offered.values()) if host.serves("kubelet") else 0)),
         Fact(host.name, "healthy", all(sound)),
         *monitoring.state(cluster, observe.snapshot(future, host.name)),

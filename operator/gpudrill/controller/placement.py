@@ -6,7 +6,8 @@ operator binds these first pods itself, and those of a step that asks for it. Ev
 
 import asyncio
 import contextlib
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 
 from gpudrill.content.variables import chance
@@ -26,14 +27,20 @@ def plan(
     """A node for each pod that fits one, beside the `others`. Pods come with how to place them: `spread` or `pack`."""
     order = sorted(nodes, key=objects.name)
     chance(seed, "placement").shuffle(order)
+    named = [(objects.name(node), node) for node in order]
     used, siblings = Counter[str](), Counter[tuple[str, ...]]()
     for pod in others:
         used[pod["spec"].get("nodeName", "")] += 0 if objects.is_finished(pod) else objects.gpus_of(pod["spec"])
     for pod, how in pods:
         gpus, sign = objects.gpus_of(pod["spec"]), 1 if how == "spread" else -1
-        fitting = [node for node in order if used[objects.name(node)] + gpus <= GPUS_PER_NODE and _allows(node, pod)]
-        if fitting:
-            node = min(fitting, key=lambda node: (siblings[_domain(pod, node)], sign * used[objects.name(node)]))
+        fitting = (node for name, node in named if used[name] + gpus <= GPUS_PER_NODE and _allows(node, pod))
+        if gpus == GPUS_PER_NODE and not pod["spec"].get("topologySpreadConstraints"):
+            node = next(fitting, None)  # all that fit are empty, and so tie
+        else:
+            node = min(
+                fitting, key=lambda node: (siblings[_domain(pod, node)], sign * used[objects.name(node)]), default=None
+            )
+        if node:
             used[objects.name(node)] += gpus
             siblings[_domain(pod, node)] += 1
             yield pod, objects.name(node)
@@ -59,7 +66,7 @@ async def submit(stage: Stage, manifest: Object, how: str, seed: int) -> None:
         if cluster.pods_of(name):
             await stage.run_until(stage.hardware.now + 1)
             await stage.settle()
-    await wait_for(lambda: not cluster.pods_of(name), GRACE_SECONDS)
+    await wait_for(lambda: not cluster.pods_of(name), GRACE_SECONDS + cluster.patience)
     async with held_back(stage, [manifest]) as nodes:
         await cluster.deploy([manifest])
         await stage.settle()
@@ -70,6 +77,11 @@ async def submit(stage: Stage, manifest: Object, how: str, seed: int) -> None:
 async def held_back(stage: Stage, manifests: Iterable[Object]) -> AsyncIterator[list[Object]]:
     """Keep the scheduler off the fleet while these workloads' pods are made and bound. Gives the open nodes."""
     nodes = [node for node in fleet(stage) if not node["spec"].get("unschedulable")]
+    if start_scheduler := stage.cluster.start_scheduler:
+        yield nodes
+        start_scheduler()
+        stage.cluster.start_scheduler = None
+        return
     await set_cordon(stage, nodes, True)
     yield nodes
     await set_cordon(stage, nodes, False)
@@ -79,8 +91,34 @@ async def held_back(stage: Stage, manifests: Iterable[Object]) -> AsyncIterator[
 
 
 async def bind(stage: Stage, placed: Iterable[tuple[Object, str]]) -> None:
-    for pod, node in list(placed):
-        await _bind(stage, pod, node)  # one at a time, since a kubelet hands out GPUs in the order that pods arrive
+    """Each node gets one pod at a time, since a kubelet hands out GPUs in the order that pods arrive."""
+    queues: dict[str, list[tuple[Object, str]]] = defaultdict(list)
+    for pod, node in placed:
+        queues[node].append((pod, node))
+    for turn in itertools.zip_longest(*queues.values()):
+        await _bind_together(stage, list(filter(None, turn)))
+
+
+async def bind_daemons(stage: Stage) -> None:
+    """Until the scheduler is started, nothing else would put each DaemonSet's pod on the node that it names."""
+    pods = [pod for pod in stage.cluster.pods if objects.is_daemon(pod) and not pod["spec"].get("nodeName")]
+    if stage.cluster.start_scheduler and pods:
+        await _bind_together(stage, [(pod, _named_node(pod)) for pod in sorted(pods, key=objects.workload_of)])
+        await stage.settle()
+
+
+def _named_node(pod: Object) -> str:
+    wanted = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    return str(wanted["nodeSelectorTerms"][0]["matchFields"][0]["values"][0])
+
+
+async def _bind_together(stage: Stage, placed: list[tuple[Object, str]]) -> None:
+    pods = stage.cluster.pods
+    await asyncio.gather(*(_bind(stage, pod, node) for pod, node in placed))
+    await wait_for(
+        lambda: all((pods.get(objects.key(pod)) or pod)["spec"].get("nodeName") for pod, _ in placed),
+        10 + stage.cluster.patience,
+    )
 
 
 async def _bind(stage: Stage, pod: Object, node: str) -> None:
@@ -91,18 +129,17 @@ async def _bind(stage: Stage, pod: Object, node: str) -> None:
         "target": {"kind": "Node", "name": node},
     }
     await stage.cluster.kube.request("POST", path_of("Pod", objects.key(pod)) + "/binding", binding)
-    await wait_for(lambda: (stage.cluster.pods.get(objects.key(pod)) or pod)["spec"].get("nodeName"), 10)
 
 
 async def set_cordon(stage: Stage, nodes: Iterable[Object], closed: bool) -> None:
     names, change = set(map(objects.name, nodes)), {"spec": {"unschedulable": closed or None}}
 
     def is_done() -> bool:
-        changed = (node for node in fleet(stage) if objects.name(node) in names)
+        changed = (node for node in stage.cluster.nodes if objects.name(node) in names)
         return all(node["spec"].get("unschedulable", False) == closed for node in changed)
 
     await asyncio.gather(*(stage.cluster.kube.patch(path_of("Node", name), change) for name in names))
-    await wait_for(is_done, 10)
+    await wait_for(is_done, 10 + stage.cluster.patience)
 
 
 def fleet(stage: Stage) -> list[Object]:

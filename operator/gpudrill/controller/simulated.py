@@ -39,7 +39,7 @@ class ModelHardware:
             | {port.name: port.pci_address[5:7] for port in host.ports}
             for host in hosts
         }
-        return Layout(nodes, sorted({host.plan.rack for host in hosts}), list(self._world.volumes))
+        return Layout(nodes, sorted(self._world.racks), list(self._world.volumes))
 
     def candidates(self, how: str, source: str) -> list[str]:
         world = self._world
@@ -63,7 +63,8 @@ class ModelHardware:
                 return pool
             case "emptiest_in":
                 used = {name: sum(len(process.spec.gpus) for process in world.hosts[name].running) for name in pool}
-                return [name for name in pool if used[name] == min(used.values())]
+                least = min(used.values(), default=0)
+                return [name for name in pool if used[name] == least]
             case _:
                 return [source]
 
@@ -76,6 +77,8 @@ class ModelHardware:
             "env": [{"name": "NNODES", "value": str(pods)}],
         }
         size = {"completions": pods, "parallelism": pods, "template": {"spec": {"containers": [trainer]}}}
+        if limit := manifest["spec"].get("backoffLimit"):  # it counts the restarts of all pods together
+            size["backoffLimit"] = max(limit * pods // manifest["spec"]["parallelism"], limit)
         grown: Object = manifests.merge(manifest, {"spec": size})
         return grown
 

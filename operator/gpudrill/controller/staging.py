@@ -34,6 +34,7 @@ async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: M
         await steps.create(incident, incident.scenario.objects)
         await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
         await stage.settle()
+        await placement.bind_daemons(stage)
         await stage.run_until(stage.world.now + OPERANDS_START_SECONDS)
         if not await wait_for(
             lambda: all(any(found.devices for found in host.running) for host in stage.world.hosts.values()), 30
@@ -66,7 +67,7 @@ async def play_steps(incident: Incident, library: Mapping[str, Object], wait: fl
 
 async def wait_for_page(incident: Incident, seconds: float = PAGE_SECONDS) -> Page:
     alert, subject = incident.scenario.page, incident.fill(incident.scenario.paged_for)
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds + incident.stage.cluster.patience
     while time.monotonic() < deadline:
         for firing in await incident.stage.firing_alerts():
             labels = firing["labels"]
@@ -97,5 +98,5 @@ async def take_back(stage: SimulatedStage, incident: Incident) -> None:
             if error.status not in (404, 422):  # it has been deleted, or replaced with something else
                 raise
     await placement.set_cordon(stage, placement.fleet(stage), False)
-    await wait_for(lambda: not ours(cluster.pods), 60)
+    await wait_for(lambda: not ours(cluster.pods), 60 + cluster.patience)
     await cluster.deploy([item for item in workloads.platform() if item["kind"] in plain.API_VERSIONS])

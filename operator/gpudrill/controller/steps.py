@@ -119,7 +119,7 @@ async def _delete(cluster: Cluster, kind: str, name: str) -> None:
             not (mirror and mirror.get(name))
             and all("deletionTimestamp" in pod["metadata"] for pod in cluster.pods_of(name))
         ),
-        10,
+        10 + cluster.patience,
     )
 
 

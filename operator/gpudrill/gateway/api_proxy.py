@@ -14,7 +14,7 @@ from aiohttp import web
 from yarl import URL
 
 from gpudrill.gateway import api_request, tables
-from gpudrill.gateway.api_effects import ApiEffects, is_dry_run
+from gpudrill.gateway.api_effects import ApiEffects, Before, is_dry_run
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.gateway.hijack import hijack, relay
@@ -111,14 +111,25 @@ class KubernetesProxy:
             body = await reply.read()
             if self._real_exec and reply.status == 403 and asked.kubectl == "kubectl debug" and b"hostPID" in body:
                 return _status(403, "the node under this pod is not the simulated one; use `ssh NODE` for that")
-            if entry and reply.ok:
-                with _never_failing_the_request():
-                    if before:
-                        self._journal.add_effects(entry, self._effects.of_write(asked, before, json.loads(body)))
-                    elif facts := list(self._facts_of(asked, body)):
-                        self._journal.add_facts(entry, facts)
-                        entry.broad |= asked.lists_everywhere and asked.resource == "pods" and not asked.group
-            return _copy(reply, body)
+            response = _copy(reply, body)
+            try:
+                if not before:  # the learner need not wait while a long list is read for its facts
+                    await response.prepare(request)
+                    await response.write_eof()
+            except ConnectionError:
+                log.info("the client left before the end of %s", asked.describe())
+            finally:
+                if entry and reply.ok:
+                    self._note(entry, asked, before, body)
+            return response
+
+    def _note(self, entry: Entry, asked: ApiRequest, before: Before | None, body: bytes) -> None:
+        with _never_failing_the_request():
+            if before:
+                self._journal.add_effects(entry, self._effects.of_write(asked, before, json.loads(body)))
+            elif facts := list(self._facts_of(asked, body)):
+                self._journal.add_facts(entry, facts)
+                entry.broad |= asked.lists_everywhere and asked.resource == "pods" and not asked.group
 
     def _entry(self, asked: ApiRequest, *, failed: bool) -> Entry | None:
         if asked.kubectl in ("kubectl exec", "kubectl attach") or asked.kubectl.startswith("kubectl __complete"):

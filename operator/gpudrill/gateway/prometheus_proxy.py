@@ -15,6 +15,7 @@ from gpudrill.gateway.query_facts import query_facts
 from gpudrill.gateway.views import Views
 from gpudrill.schema.looks import ENTRY_HEADER, Look
 from gpudrill.schema.objects import Object
+from gpudrill.schema.pace import Pace
 from gpudrill.schema.record import Entry
 
 _READ_ONLY = re.compile(
@@ -27,13 +28,14 @@ class PrometheusProxy:
     """The credential is part of the path, so that any client can use the base URL as it is."""
 
     def __init__(
-        self, session: aiohttp.ClientSession, url: str, authorization: str, token: str, journal: Journal
+        self, session: aiohttp.ClientSession, url: str, authorization: str, token: str, journal: Journal, pace: Pace
     ) -> None:
         self._session = session
         self._url = url
         self._headers = {"Authorization": authorization}
         self._token = token
         self._journal = journal
+        self._finest = pace.past_sample if pace.large else pace.scrape
         self._views = Views(journal)
 
     def routes(self) -> list[web.RouteDef]:
@@ -71,7 +73,7 @@ class PrometheusProxy:
         start = min(_time(fields.get("start")) or end, end) if ranged else end
         command = f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else "")
         entry = self._views.entry(look, expression) if look.view else self._journal.open(command)
-        facts, is_dump = await query_facts(expression, start, end, result, self._evaluate)
+        facts, is_dump = await query_facts(expression, start, end, result, self._evaluate, self._finest)
         entry.broad |= is_dump
         self._journal.add_facts(entry, facts)
         return entry

@@ -105,16 +105,16 @@ def _written(matcher: Any) -> str:
 
 
 async def query_facts(
-    expression: str, start: float, end: float, result: Object, evaluate: Evaluate
+    expression: str, start: float, end: float, result: Object, evaluate: Evaluate, finest: float
 ) -> tuple[list[Fact], bool]:
-    """The facts, and whether the query was a dump."""
+    """The facts, and whether the query was a dump. Each series is read at most once in `finest` seconds."""
     rows = result["result"] if result["resultType"] in ("vector", "matrix") else []
     returned = {row["metric"]["__name__"] for row in rows if "__name__" in row["metric"]}
     facts: list[Fact] = []
     for selector in selectors(expression):
         last = end - selector.offset
         first = start - selector.offset - selector.window
-        step = max((last - first) / MOST_POINTS, 10)
+        step = max((last - first) / MOST_POINTS, finest)
         first = last - math.floor((last - first) / step) * step
         for metric in [selector.metric] if selector.metric else sorted(returned):
             for reading in READINGS.get(metric, ()):

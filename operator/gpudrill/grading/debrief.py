@@ -40,7 +40,7 @@ def debrief(record: Record) -> Debrief:
         rivals=_rivals(record),
         shortest_route=shortest_route(record),
         own_route=[f"{entry.id}. {entry.command}" for entry in record.journal],
-        minutes=round((record.submitted_at - record.paged_at) / 60, 1),
+        minutes=round(record.seconds / 60, 1),
         gpu_hours_lost=round(record.gpu_hours_lost, 1),
         basis=record.basis,
         ticket=ticket(record),

@@ -12,8 +12,7 @@ PEER_MARGIN = 0.1
 
 def matches(predicate: Predicate, fact: Fact, roles: Roles, others: Iterable[Fact] = ()) -> bool:
     """`others` are the facts among which peers are sought: the same field of any other subject."""
-    place = resolve(predicate.subject, roles)
-    if fact.field != predicate.field or not within(fact.subject, place):
+    if fact.field != predicate.field or not within(fact.subject, place := resolve(predicate.subject, roles)):
         return False
     expected = resolve(predicate.equals.lower(), roles) if isinstance(predicate.equals, str) else predicate.equals
     if expected is not None and (fact.value.lower() if isinstance(fact.value, str) else fact.value) != expected:

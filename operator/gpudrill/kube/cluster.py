@@ -14,16 +14,19 @@ from gpudrill.schema.objects import Object
 from gpudrill.sim.fleet import POOL_TAINT, is_closed
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
+POLL_SECONDS = 0.02
 
 
 async def wait_for(ready: Callable[[], object], seconds: float) -> bool:
     """Poll until `ready` holds or the time is up, and say which."""
     deadline = time.monotonic() + seconds
-    while not ready():
+    while True:
+        began = time.thread_time()
+        if ready():
+            return True
         if time.monotonic() > deadline:
             return False
-        await asyncio.sleep(0.02)
-    return True
+        await asyncio.sleep(max(POLL_SECONDS, 10 * (time.thread_time() - began)))  # a look at a large fleet is costly
 
 
 class Cluster:
@@ -34,6 +37,8 @@ class Cluster:
             return Mirror(kube, kind, scopes_of(kind))
 
         self.kube = kube
+        self.patience = 0.0  # seconds to add to each wait for it
+        self.start_scheduler: Callable[[], None] | None = None  # set while the scheduler has yet to be started
         self.namespaces = self.writable = lab_namespaces()
         self.nodes = mirror("Node")
         self.pods = mirror("Pod")
@@ -61,7 +66,7 @@ class Cluster:
         """Create objects, and wait until the mirrors hold them."""
         await asyncio.gather(*map(self.kube.deploy, items))
         mirrored = [(self.mirrors[item["kind"]], objects.key(item)) for item in items if item["kind"] in self.mirrors]
-        await wait_for(lambda: all(mirror.get(key) for mirror, key in mirrored), 10)
+        await wait_for(lambda: all(mirror.get(key) for mirror, key in mirrored), 10 + self.patience)
 
     def is_closed(self, node: Object) -> bool:
         return is_closed(node)
@@ -74,7 +79,8 @@ class Cluster:
     def controllers_are_done(self) -> bool:
         """Whether the real controllers have made every pod that they owe, and the scheduler has ruled on each."""
         live = [pod for pod in self._of_the_lab(self.pods) if not objects.is_finished(pod)]
-        if any(not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live):
+        unruled = (not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live)
+        if not self.start_scheduler and any(unruled):
             return False
         if any(map(_cordon_is_changing, self.nodes)) or any(map(self._is_unwanted, live)):
             return False

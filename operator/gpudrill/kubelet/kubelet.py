@@ -26,8 +26,8 @@ from gpudrill.sim.world import World
 
 log = logging.getLogger(__name__)
 
-LEASE_SECONDS = 40
-RENEWALS_PER_REPORT = 30  # a node whose status has not changed posts it every five minutes
+RENEWALS_PER_LEASE = 4
+RENEWALS_PER_REPORT = 30  # a node whose status has not changed posts it every five minutes, in a small fleet
 LOGGED_REPEATS = 25  # then one in so many, since a node keeps a short journal
 LEASE_NAMESPACE = "kube-node-lease"
 
@@ -43,6 +43,7 @@ class Kubelet:
         self._queue = WorkQueue(self._write, workers=8)
         self._seen: dict[str, object] = {}  # the fingerprint of what was last queued, by key
         self._last_writes: dict[str, Object] = {}
+        self._owing_status: set[str] = set()
         self.changed_at = world.now
         self.nodes = {
             name: Node(world, name, cluster, partial(self._emit, name), commands.probe) for name in world.hosts
@@ -94,12 +95,11 @@ class Kubelet:
         self.step()
 
     def go_live(self) -> None:
-        self._report_nodes()
-
-    def _report_nodes(self) -> None:
-        """Post each node's status even though it has not changed, which is its heartbeat."""
-        for name, node in self.nodes.items():
-            if node.alive:
+        """Each node's status was last posted in the past. In a large fleet it comes with the node's next lease."""
+        if self._world.pace.large:
+            self._owing_status = set(self.nodes)
+        else:
+            for name in (name for name, node in self.nodes.items() if node.alive):
                 self._queue.add(name)
 
     def _queue_if_changed(self, key: str, fingerprint: object) -> None:
@@ -180,21 +180,26 @@ class Kubelet:
             self._last_writes[item["kind"]] = item
 
     async def _renew_leases(self) -> None:
+        """The nodes take turns, evenly spaced."""
+        pause, due = self._world.pace.lease / len(self.nodes), time.monotonic()
         for renewal in itertools.count(1):
             for name, node in self.nodes.items():
                 if node.alive:
                     await self._renew(name)
-            if renewal % RENEWALS_PER_REPORT == 0:
-                self._report_nodes()
-            await asyncio.sleep(LEASE_SECONDS / 4)
+                    if name in self._owing_status or renewal % RENEWALS_PER_REPORT == 0:
+                        self._owing_status.discard(name)
+                        self._queue.add(name)
+                due = max(due + pause, time.monotonic() - self._world.pace.lease)  # one round late at most
+                await asyncio.sleep(due - time.monotonic())
 
     async def _renew(self, name: str) -> None:
         now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        lasts = RENEWALS_PER_LEASE * self._world.pace.lease
         lease = {
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {"name": name, "namespace": LEASE_NAMESPACE},
-            "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": lasts, "renewTime": now},
         }
         try:
             path = path_of("Lease", objects.key(lease))

@@ -151,5 +151,5 @@ class Node:
 
     def _free_address(self) -> str:
         taken = {pod.ip for pod in self.pods.values() if not pod.ended}
-        offered = (f"10.244.{self.host.plan.number}.{last}" for last in self._addresses)
+        offered = (f"{self.host.plan.pod_network}.{last}" for last in self._addresses)
         return next(address for address in offered if address not in taken)

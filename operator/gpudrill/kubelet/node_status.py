@@ -20,6 +20,7 @@ OPERANDS = (
     "mig-manager",
     "operator-validator",
 )
+ESSENTIAL = ("dcgm-exporter", "device-plugin")
 
 
 def labels(host: hardware.Host) -> dict[str, str]:
@@ -35,7 +36,7 @@ def labels(host: hardware.Host) -> dict[str, str]:
         "mig.config": "all-disabled",
         "mig.config.state": "success",
         "gpu.deploy.driver": "pre-installed",  # the driver is on the host, so its DaemonSet has no pods
-        **{f"gpu.deploy.{operand}": "true" for operand in OPERANDS},
+        **{f"gpu.deploy.{name}": str(name in ESSENTIAL or not host.plan.lean).lower() for name in OPERANDS},
     }
     site = {"feature.node.kubernetes.io/pci-10de.present": "true", "rack": host.plan.rack, POOL_LABEL: host.plan.pool}
     found = {f"nvidia.com/{name}": value for name, value in discovered.items()}
@@ -44,7 +45,8 @@ def labels(host: hardware.Host) -> dict[str, str]:
 
 def registration(node: Node, port: int, now: float) -> Object:
     plan = node.host.plan
-    own = {"kubernetes.io/hostname": plan.name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    own = {"kubernetes.io/hostname": plan.name} | platform | {f"beta.{key}": value for key, value in platform.items()}
     # The API server is told to dial InternalDNS, which leaves InternalIP free to look like a real node's.
     addresses = (("InternalIP", plan.address), ("Hostname", plan.name), ("InternalDNS", "127.0.0.1"))
     return {

@@ -1,5 +1,6 @@
 """A running lab, as the learner may use it. This module loads quickly, since every command goes through it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -32,8 +33,10 @@ class Lab:
         self.authorization = f"Bearer {self.description.pop('token')}"
 
     def _failure(self, otherwise: str) -> LabError:
+        from gpudrill.lab import room
+
         left = self.home.lab / "failure"
-        why = left.read_text() if left.exists() else otherwise
+        why = room.full_disk(self.home.root) or (left.read_text() if left.exists() else "") or otherwise
         command = "exam" if self.home.exam.exists() else "start"
         return LabError(f"{why} This does not count against you. Begin again with `gpudrill {command}`.")
 
@@ -48,7 +51,9 @@ class Lab:
         }
 
     def _post(self, path: str, body: str, headers: dict[str, str]) -> Any:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=REPLY_SECONDS)
+        connection = http.client.HTTPConnection(
+            "127.0.0.1", self.port, timeout=REPLY_SECONDS + self.description["nodes"]
+        )
         try:
             connection.request("POST", path, body.encode(), headers)
             reply = connection.getresponse()
@@ -85,7 +90,12 @@ class Lab:
         return dict(reply["data"])
 
     def status(self) -> dict[str, Any]:
-        return self.description | dict(self._call("status"))
+        found = self.description | dict(self._call("status"))
+        with contextlib.suppress(OSError, ValueError):  # a nap moves an exam's deadline, which the prompt shows
+            deadline = int(time.time() + found.get("seconds_left", 0)) - 1
+            if found.get("seconds_left") and deadline > int(self.home.deadline.read_text()) + 10:
+                write_atomically(self.home.deadline, f"{deadline}\n")
+        return found
 
     def workspace(self) -> list[dict[str, Any]]:
         """The manifests of the drill's workloads, as they were when the page came."""
@@ -136,6 +146,10 @@ class Lab:
             raise LabError(
                 f"Cannot save the attempt in {self.home.attempts}: {error.strerror}. Put that right and submit again."
             ) from None
+        for earlier in self.home.attempts.glob(f"*-{record['scenario']}-{record['seed']}.json"):
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                if earlier != path and json.loads(earlier.read_bytes())["paged_at"] == record["paged_at"]:
+                    earlier.unlink()  # this same attempt, saved by a submit that was killed before it could close
         self._call("close")
         self.home.deadline.unlink(missing_ok=True)
         return path

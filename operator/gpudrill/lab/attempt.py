@@ -9,6 +9,7 @@ from gpudrill.gateway.journal import Journal
 from gpudrill.grading import coaching
 from gpudrill.grading.evidence import MOST_CITED
 from gpudrill.lab import places
+from gpudrill.lab.naps import Naps
 from gpudrill.lab.request import Request
 from gpudrill.schema.errors import UsageError, choose
 from gpudrill.schema.facts import Fact
@@ -18,7 +19,8 @@ from gpudrill.schema.rules import NOBODY
 
 
 class Attempt:
-    def __init__(self, incident: Incident, library: Library, journal: Journal, request: Request) -> None:
+    def __init__(self, incident: Incident, library: Library, journal: Journal, request: Request, naps: Naps) -> None:
+        self._naps, self._slept_before = naps, naps.total()
         self._incident = incident
         self._journal = journal
         self.submitted = False
@@ -46,6 +48,10 @@ class Attempt:
     @property
     def state(self) -> str:
         return "exploring" if self._record is None else "submitted" if self.submitted else "paged"
+
+    @property
+    def asleep_seconds(self) -> float:
+        return self._naps.total() - self._slept_before
 
     @property
     def record(self) -> Record:
@@ -137,6 +143,7 @@ class Attempt:
         """The record as it would be if the attempt ended now."""
         ending = {
             "submitted_at": time.time(),
+            "asleep_seconds": self.asleep_seconds,
             "state": self._incident.stage.hardware.state(self._incident),
             "gpu_hours_lost": self._incident.gpu_hours_lost(),
         }

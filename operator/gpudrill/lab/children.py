@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import LabError
 
+PORT_TAKEN = "address already in use"
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 
@@ -48,6 +49,8 @@ class Children:
         for name, child in self._running.items():
             if child.poll() is not None:
                 lines = (self._home.logs / f"{name}.log").read_text(errors="replace").strip().splitlines()
+                if any(PORT_TAKEN in line for line in lines[-5:]):
+                    raise LabError(f"The lab's {name} could not listen: {PORT_TAKEN}.")
                 how = (
                     f"was killed by signal {-child.returncode}"
                     if child.returncode < 0

@@ -8,8 +8,10 @@ from gpudrill.lab.children import Children, free_port
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import LabError
+from gpudrill.schema.pace import Pace
 
 START_SECONDS = 90
+MISSED_HEARTBEATS = 5  # before a node is NotReady, as by default
 # etcd's peer port serves keys too, so neither is TCP. The sockets' names are relative, which keeps them short
 # whatever the home's path.
 ETCD_CLIENT, ETCD_PEER = "unix://etcd:0", "unix://peer:0"
@@ -97,8 +99,24 @@ class ControlPlane:
         finally:
             connection.close()
 
-    def start_controllers(self) -> None:
-        common = {
+    def start_scheduler(self) -> None:
+        self._children.start("kube-scheduler", self._client_flags)
+
+    def start_controllers(self, pace: Pace) -> None:
+        flags = {
+            "root-ca-file": self._credentials.ca.name,
+            "pvclaimbinder-sync-period": "1s",
+            "flex-volume-plugin-dir": "flex",
+            "node-monitor-grace-period": f"{MISSED_HEARTBEATS * pace.lease}s",
+            "node-startup-grace-period": f"{(MISSED_HEARTBEATS + 1) * pace.lease}s",
+        }
+        if pace.large:  # it would write to every node again at 100, 500, 1,000 and 2,000
+            flags["controllers"] = "*,-ttl-controller"
+        self._children.start("kube-controller-manager", self._client_flags | flags)
+
+    @property
+    def _client_flags(self) -> dict[str, object]:
+        return {
             "kubeconfig": self.admin_kubeconfig.name,
             "leader-elect": "false",
             "secure-port": 0,
@@ -106,13 +124,3 @@ class ControlPlane:
             "kube-api-burst": 1000,
             "feature-gates": "WatchListClient=false",  # streaming lists need a newer etcd
         }
-        self._children.start("kube-scheduler", common)
-        self._children.start(
-            "kube-controller-manager",
-            common
-            | {
-                "root-ca-file": self._credentials.ca.name,
-                "pvclaimbinder-sync-period": "1s",
-                "flex-volume-plugin-dir": "flex",
-            },
-        )

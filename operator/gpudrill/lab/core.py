@@ -23,11 +23,13 @@ from gpudrill.lab.children import Children
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.home import Home
+from gpudrill.lab.naps import Naps
 from gpudrill.lab.proctor import service_for
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.lab.request import Request
 from gpudrill.nodeshell.access import Fleet
 from gpudrill.nodeshell.remote import RunsShells
+from gpudrill.schema.pace import Pace
 
 CHECK_SECONDS = 0.5
 
@@ -60,11 +62,14 @@ class Core:
             connector=aiohttp.TCPConnector(limit=0),
             skip_auto_headers=("Accept-Encoding",),
         )
+        self._pace = Pace.of(request.nodes)
+        self.naps = Naps()
         self.prometheus = Prometheus(home, children, credentials, self._session, library.edition.alert_rules)
 
     async def watch_children(self) -> None:
         while True:
             self._children.check()
+            self.naps.total()
             await asyncio.sleep(CHECK_SECONDS)
 
     async def serve_exporters(self) -> str:
@@ -86,11 +91,15 @@ class Core:
         effects = ApiEffects(self._cluster, self.directory, self.fleet)
         proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, self.facts, effects, real_exec)
         api_port = await serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls(), at=at[0])
-        attempt = Attempt(incident, self._library, journal, self._request)
+        attempt = Attempt(incident, self._library, journal, self._request, self.naps)
         make_service = service_for(self._request)
         service = make_service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
+        await prometheus.evaluate_every(self._pace.rules)
+        queries = PrometheusProxy(
+            self._session, prometheus.url, prometheus.authorization, keys.queries, journal, self._pace
+        )
         routes = [
-            *PrometheusProxy(self._session, prometheus.url, prometheus.authorization, keys.queries, journal).routes(),
+            *queries.routes(),
             web.post("/ssh", SshServer(self.fleet, shells, journal).handle),
             web.post("/lab/{name}", service.handle),
         ]

@@ -6,6 +6,7 @@ import gc
 import json
 import logging
 import os
+import resource
 import signal
 import sys
 import tempfile
@@ -65,6 +66,8 @@ def _run_on_real_nodes(home: Home, request: Request, children: Children) -> None
 def main() -> None:
     home = Home(Path(sys.argv[1]))
     os.umask(0o077)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # a large fleet's scrapes can come all at once
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
     gc.set_threshold(100_000)  # the past makes millions of small objects, and no cycles to collect
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
     request = Request(**json.load(sys.stdin))
@@ -82,6 +85,10 @@ def main() -> None:
         error: BaseException = raised
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        try:
+            children.check()  # a request that was cut off says less than the death that cut it
+        except GpudrillError as death:
+            error = death
         with contextlib.suppress(OSError):
             message = str(error) if isinstance(error, GpudrillError) else f"The lab failed: {error!r}."
             _tell(error=message, exit_status=getattr(error, "exit_status", 3))

@@ -52,6 +52,8 @@ class EmbeddedLab:
         self._control_plane = control_plane
         self._cluster = Cluster(kube)
         core = self._core = Simulation(home, request, library, children, credentials, self._cluster, launch)
+        self._cluster.start_scheduler = control_plane.start_scheduler
+        self._patience = DRILL_SECONDS + 2 * core.world.pace.patience
         self._shells = Shells(core.fleet)
         self._kubelet = Kubelet(core.world, self._cluster, Commands(self._shells, core.journal.record_shell))
         self._stage = core.stage(self._kubelet)
@@ -79,7 +81,7 @@ class EmbeddedLab:
             # The API server holds back the first object of a new kind for two seconds, so that goes first.
             parts.create_task(self._create_drill())
             await asyncio.to_thread(self._control_plane.wait_for_api_server, "/readyz")
-            self._control_plane.start_controllers()
+            self._control_plane.start_controllers(self._core.world.pace)
             parts.create_task(self._cluster.run())
             await self._install(kubelet_port)
             for part in (self._kubelet, self._stage, self._operator):
@@ -140,12 +142,12 @@ class EmbeddedLab:
         progress("Deploying the workloads")
         await wait_for(
             lambda: is_over() or objects.condition({"status": status()}, "WorkloadsReady").get("status") == "True",
-            DRILL_SECONDS,
+            self._patience,
         )
         progress(f"Running the last {self._request.past_seconds // 60} minutes")
-        await wait_for(is_over, DRILL_SECONDS)
+        await wait_for(is_over, self._patience)
         if status().get("phase") != "Running":
-            raise LabError(status().get("message") or f"The drill was not ready after {DRILL_SECONDS} seconds.")
+            raise LabError(status().get("message") or f"The drill was not ready after {self._patience:.0f} seconds.")
 
     async def _open_gateway(self) -> None:
         keys, incident = self._credentials, self._operator.incident

@@ -2,14 +2,14 @@
 
 import abc
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 
 from aiohttp import web
 
 from gpudrill.kube.cluster import Cluster
-from gpudrill.lab.prometheus import SCRAPE_SECONDS
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
+from gpudrill.schema.pace import Pace
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.sim import observe
 from gpudrill.sim.world import World
@@ -24,6 +24,7 @@ class Exporters(abc.ABC):
         self._cluster = cluster
         self._agent_of: Callable[[str], str] | None = None
         self._counts: Callable[[Object], bool] = lambda _pod: True
+        self.before_scrape: Callable[[], Awaitable[object]] | None = None
         self._state: tuple[list[int], list[Group]] | None = None
 
     @abc.abstractmethod
@@ -33,9 +34,8 @@ class Exporters(abc.ABC):
         return [web.get("/targets", self._discover), web.get("/{node}/{job}", self._scrape)]
 
     def targets(self, node: str | None = None) -> Iterator[Target]:
-        for name in self._nodes:
-            if node in (None, name):
-                yield from self.of_node(name)
+        for name in self._nodes if node is None else [node] * (node in self._nodes):
+            yield from self.of_node(name)
         yield targets.cluster_target(self._cluster_state)
 
     def _cluster_state(self) -> list[Group]:
@@ -60,11 +60,13 @@ class Exporters(abc.ABC):
         return web.json_response(groups)
 
     async def _scrape(self, request: web.Request) -> web.Response:
+        if self.before_scrape:
+            await self.before_scrape()
         for target in self.targets(request.match_info["node"]):
             if target.path == request.path and target.up:
                 return web.Response(text=target.render())
             if target.path == request.path and target.dropped:
-                await asyncio.sleep(SCRAPE_SECONDS + 1)  # until Prometheus has timed out
+                await asyncio.sleep(Pace.of(len(self._nodes)).scrape + 1)  # until Prometheus has timed out
         raise web.HTTPServiceUnavailable
 
 

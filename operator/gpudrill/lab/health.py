@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpudrill.lab import binaries
+from gpudrill.lab import binaries, room
 from gpudrill.lab.home import Home, cache_folder
 from gpudrill.lab.kind import engine, image
 from gpudrill.lab.launcher import Options
@@ -84,7 +84,7 @@ def _images(sources: image.Sources) -> str:
 
 
 def _memory() -> str:
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    total = room.memory()
     if total < 2 * MEMORY_NEEDED:
         raise UsageError(f"A lab takes up to 1 GB, and this machine has {total / 2**30:.1f} GB in all.")
     return f"{total / 2**30:.0f} GB"
@@ -94,7 +94,7 @@ def _room(folder: Path, variable: str) -> str:
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise UsageError(f"{existing} cannot be written. Set {variable} to a folder that can.")
-    if (free := shutil.disk_usage(existing).free) < DISK_NEEDED:
+    if (free := room.free_disk(folder)) < DISK_NEEDED:
         raise UsageError(f"{folder} has {free / 2**20:.0f} MB free, and needs 1 GB. Make room, or set {variable}.")
     return f"{folder}, {free / 2**30:.0f} GB free"
 

@@ -13,8 +13,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from gpudrill.lab import binaries, exam_rules
+from gpudrill.lab import binaries, exam_rules, room
 from gpudrill.lab.api import Lab
+from gpudrill.lab.children import PORT_TAKEN
 from gpudrill.lab.home import Home
 from gpudrill.lab.options import Options as Options
 from gpudrill.lab.options import request_for
@@ -22,7 +23,9 @@ from gpudrill.lab.request import Request
 from gpudrill.schema.errors import GpudrillError, LabError, UsageError
 
 STOP_SECONDS = 10
+PORT_TRIES = 3
 _MARK = ".gpudrill"  # a lab folder without this is someone else's, and is never removed
+_Launch = Callable[[Request, Callable[[str], None]], None]
 
 
 class Unconfirmed(UsageError):
@@ -61,23 +64,42 @@ def start(
         launch = _launcher(home, options, request.backend)
         programs = binaries.locate(options.bin_dir, options.mirror, downloading, request.backend)
         refuse_during_a_drill(home)
-        end(home)
-        try:
-            home.lab.mkdir(mode=0o700)
-            (home.lab / _MARK).touch()
-            launch(dataclasses.replace(request, programs=programs), progress or (lambda _text: None))
-        except BaseException as error:
-            if isinstance(error, LabError) and request.backend != "kind":
-                _keep_logs(home)
+        for tries_left in reversed(range(PORT_TRIES)):
             try:
-                end(home)
-            except GpudrillError as also:
-                raise LabError(f"{error}\n{also}".strip()) from None
-            raise
+                _replace_lab(home, dataclasses.replace(request, programs=programs), launch, progress or _silent)
+                break
+            except LabError as error:  # a port is chosen some moments before its program binds it
+                if not (tries_left and request.backend == "embedded" and PORT_TAKEN in str(error)):
+                    raise
     return Lab(home)
 
 
-def _launcher(home: Home, options: Options, backend: str) -> Callable[[Request, Callable[[str], None]], None]:
+def _silent(_text: str) -> None:
+    pass
+
+
+def _replace_lab(home: Home, request: Request, launch: _Launch, progress: Callable[[str], None]) -> None:
+    end(home)
+    if request.backend == "embedded":
+        room.require_disk(home.root, request.nodes)
+    try:
+        home.lab.mkdir(mode=0o700)
+        (home.lab / _MARK).touch()
+        launch(request, progress)
+    except BaseException as error:
+        full = room.full_disk(home.root) if isinstance(error, LabError | OSError) else None
+        if isinstance(error, LabError) and request.backend != "kind":
+            _keep_logs(home)
+        try:
+            end(home)
+        except GpudrillError as also:
+            raise LabError(f"{error}\n{also}".strip()) from None
+        if full:
+            raise LabError(full) from None
+        raise
+
+
+def _launcher(home: Home, options: Options, backend: str) -> _Launch:
     if backend == "embedded":
         return functools.partial(_launch, home)
     if backend == "cluster":
@@ -109,6 +131,7 @@ def _launch(home: Home, request: Request, progress: Callable[[str], None]) -> No
     home.logs.mkdir()
     home.private.mkdir(mode=0o700)
     with _lab_lock(home) as lock, (home.logs / "lab.log").open("wb") as log:
+        os.ftruncate(lock, 0)  # the last lab's pid may be someone else's by now
         daemon = subprocess.Popen(
             [sys.executable, "-P", "-m", "gpudrill.lab.daemon", str(home.root)],
             stdin=subprocess.PIPE,
@@ -119,11 +142,10 @@ def _launch(home: Home, request: Request, progress: Callable[[str], None]) -> No
             pass_fds=[lock],  # it holds the lock for as long as it lives
             start_new_session=True,
         )
-        os.ftruncate(lock, 0)
         os.write(lock, str(daemon.pid).encode())
     threading.Thread(target=daemon.wait, daemon=True).start()  # so that it never lingers as our zombie
     assert daemon.stdin is not None and daemon.stdout is not None
-    with daemon.stdin:
+    with contextlib.suppress(BrokenPipeError), daemon.stdin:
         daemon.stdin.write(json.dumps(dataclasses.asdict(request)).encode())
     with daemon.stdout:
         for line in daemon.stdout:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpudrill.lab import binaries
+from gpudrill.lab import binaries, room
 from gpudrill.lab.home import Home
-from gpudrill.lab.request import Request
+from gpudrill.lab.request import LONGEST_PAST_SECONDS, Request
 from gpudrill.schema.errors import UsageError, choose
+from gpudrill.schema.pace import DEFAULT_NODES
 
 if TYPE_CHECKING:
     from gpudrill.content.library import Library
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 BACKENDS = ("embedded", "kind", "cluster")
 LARGEST_SEED = 2**63 - 1
 MOST_KIND_NODES = 8
-LONGEST_PAST_SECONDS = 170 * 60  # Prometheus takes samples up to three hours old
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Options:
     healthy: bool = False
     guided: bool = False
     seed: int | None = None
-    nodes: int = 6
+    nodes: int = DEFAULT_NODES
     backend: str | None = None  # embedded where that can run, and kind elsewhere
     content: Path | None = None
     bin_dir: Path | None = None
@@ -73,6 +73,8 @@ def request_for(options: Options, home: Home) -> Request:
     backend = options.chosen_backend
     plan_fleet(options.nodes)
     _check_backend(options)
+    if backend == "embedded":
+        room.require_memory(options.nodes)
     seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed
     if not 0 <= seed <= LARGEST_SEED:
         raise UsageError(f"A seed is a whole number from 0 to {LARGEST_SEED}.")

@@ -26,17 +26,23 @@ class Proctor(Service):
 
     def __init__(self, *parts: Any, seconds: float, **named: Any) -> None:
         super().__init__(*parts, **named)
-        self._deadline = self.attempt.record.paged_at + seconds
+        self._due = self.attempt.record.paged_at + seconds
         self._ended_at: float | None = None
+        self._slept = 0.0  # by then
         self._ending: asyncio.Task[str] | None = None
         self._watching = asyncio.create_task(self._end_in_time())
+
+    @property
+    def _deadline(self) -> float:
+        """The clock stands still while the machine sleeps."""
+        return self._due + self.attempt.asleep_seconds
 
     @property
     def _seconds_left(self) -> float:
         return 0 if self._ended_at else max(self._deadline - time.time(), 0)
 
     async def _end_in_time(self) -> None:
-        while self._seconds_left:  # by the wall clock, which unlike a timer goes on while the machine sleeps
+        while self._seconds_left:
             await asyncio.sleep(LOOK_SECONDS)
         with contextlib.suppress(GpudrillError):  # whoever submits is told
             await self.call_conclude()
@@ -44,11 +50,14 @@ class Proctor(Service):
     async def _end(self) -> str:
         record = Record.model_validate_json(await super().call_conclude())
         # The wait for pods to settle is not the learner's time.
-        return record.model_copy(update={"submitted_at": self._ended_at}).model_dump_json()
+        return record.model_copy(
+            update={"submitted_at": self._ended_at, "asleep_seconds": self._slept}
+        ).model_dump_json()
 
     async def call_conclude(self) -> str:
         _ = self.attempt.record  # refuses a second submit
-        self._ended_at = self._ended_at or min(time.time(), self._deadline)
+        if self._ended_at is None:
+            self._ended_at, self._slept = min(time.time(), self._deadline), self.attempt.asleep_seconds
         if self._ending is None or (self._ending.done() and self._ending.exception()):
             self._ending = asyncio.create_task(self._end())
         return await asyncio.shield(self._ending)

@@ -16,7 +16,6 @@ from gpudrill.lab.home import Home, write_atomically
 from gpudrill.schema.errors import LabError
 from gpudrill.schema.objects import Object
 
-SCRAPE_SECONDS = 10
 START_SECONDS = 30
 
 
@@ -26,6 +25,7 @@ class Prometheus:
     ) -> None:
         self._rules = rules
         self._config = home.private / "prometheus.yaml"
+        self._settings: Object = {"global": {}}
         self._children = children
         self._credentials = credentials
         self._session = session
@@ -83,15 +83,21 @@ class Prometheus:
     async def write(self, request: bytes) -> None:
         await self._call("POST", "/api/v1/write", request)
 
-    async def begin_scraping(self, targets_url: str, seconds: int = SCRAPE_SECONDS) -> None:
+    async def begin_scraping(self, targets_url: str, seconds: int, rules_seconds: int = 1) -> None:
+        """The rules are evaluated often at first, so that the page need not wait for them."""
         authorization = {"type": "Bearer", "credentials": self._credentials.scraper}
-        discovery = {"url": targets_url, "refresh_interval": "5s", "authorization": authorization}
-        config = {
-            "global": {"scrape_interval": f"{seconds}s", "evaluation_interval": "1s"},
+        refresh = max(seconds - 5, 5)
+        discovery = {"url": targets_url, "refresh_interval": f"{refresh}s", "authorization": authorization}
+        self._settings = {
+            "global": {"scrape_interval": f"{seconds}s", "scrape_timeout": f"{seconds}s"},
             "rule_files": ["rules/*.yaml"],
             "scrape_configs": [{"job_name": "lab", "authorization": authorization, "http_sd_configs": [discovery]}],
         }
-        write_atomically(self._config, json.dumps(config))
+        await self.evaluate_every(rules_seconds)
+
+    async def evaluate_every(self, seconds: int) -> None:
+        self._settings["global"]["evaluation_interval"] = f"{seconds}s"
+        write_atomically(self._config, json.dumps(self._settings))
         await self._call("POST", "/-/reload")
 
     async def firing_alerts(self) -> list[Object]:

@@ -7,6 +7,7 @@ from typing import Literal
 from gpudrill.schema.objects import Object
 
 DRILL_NAME = "drill"
+LONGEST_PAST_SECONDS = 170 * 60  # Prometheus takes samples up to three hours old
 _ANNOTATION = "gpudrill.io/request"
 
 

@@ -37,6 +37,7 @@ class Simulation(Core):
         super().__init__(home, request, library, children, credentials, cluster)
         self._present = time.time()
         self.world = World(plan_fleet(request.nodes), request.seed, self._present - request.past_seconds, launch)
+        cluster.patience = self.world.pace.patience
         self.directory = Directory(cluster)
         self.directory.gpus_by_uuid = {
             gpu.uuid: gpu_subject(host.name, gpu.index) for host in self.world.hosts.values() for gpu in host.gpus
@@ -48,5 +49,12 @@ class Simulation(Core):
 
     def stage(self, kubelets: Kubelets) -> LabStage:
         return LabStage(
-            self.world, self._cluster, self.directory, kubelets, self.exporters, self.prometheus, self._present
+            self.world,
+            self._cluster,
+            self.directory,
+            kubelets,
+            self.exporters,
+            self.prometheus,
+            self._present,
+            self.naps,
         )

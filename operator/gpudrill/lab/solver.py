@@ -11,6 +11,7 @@ from gpudrill.content.variables import shell_variables
 from gpudrill.grading import evidence, score
 from gpudrill.lab.api import Lab
 from gpudrill.lab.ssh import CONNECTION_FAILED
+from gpudrill.schema.pace import Pace
 from gpudrill.schema.record import Record
 from gpudrill.schema.rules import Route, resolve, resolve_team
 
@@ -85,7 +86,7 @@ class Player:
         self.looked_until = len(self.lab.journal())
         self.play(route.fix)
         self.refresh(settled=True)
-        deadline = time.monotonic() + VERIFY_SECONDS
+        deadline = time.monotonic() + VERIFY_SECONDS + Pace.of(self.record.nodes).patience
         while time.monotonic() < deadline:
             self.play(route.verify, quietly=True)
             if score.verified_by(self.refresh(), route.outcome):

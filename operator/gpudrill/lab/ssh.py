@@ -27,7 +27,10 @@ def run(lab: Lab, node: str, command: str | None, *, terminal: bool) -> int:
             f"{lab.authorization}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         connection.sendall(head.encode() + body)
-        status, *headers = iter(lambda: replies.readline().strip().lower(), b"")
+        status, *headers = list(iter(lambda: replies.readline().strip().lower(), b"")) or [b""]
+        if not status:
+            print("Connection to the lab closed.", file=sys.stderr)
+            return CONNECTION_FAILED
         if status.split()[1] != b"101":
             length = next(int(line.partition(b":")[2]) for line in headers if line.startswith(b"content-length"))
             print(replies.read(length).decode(), file=sys.stderr)

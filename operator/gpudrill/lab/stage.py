@@ -2,7 +2,7 @@
 
 The past is played on the real cluster with the model's clock set back: time runs as fast as it can, and stops
 whenever the controllers or the scheduler have something to do. So the past comes from the same mechanism as the
-present. Afterwards the model follows the wall clock.
+present. Afterwards the model follows the wall clock. Time for which the machine slept is played as a further past.
 """
 
 import asyncio
@@ -16,11 +16,13 @@ from gpudrill.controller.simulated import ModelHardware
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.kube.directory import Directory
 from gpudrill.lab.exporters import Exporters
-from gpudrill.lab.prometheus import SCRAPE_SECONDS, Prometheus
+from gpudrill.lab.naps import Naps
+from gpudrill.lab.prometheus import Prometheus
+from gpudrill.lab.request import LONGEST_PAST_SECONDS
 from gpudrill.schema import objects
 from gpudrill.schema.errors import LabError
 from gpudrill.schema.objects import Object
-from gpudrill.sim.world import LONGEST_TICK, World
+from gpudrill.sim.world import World
 from gpudrill.telemetry.history import History
 
 log = logging.getLogger(__name__)
@@ -28,12 +30,15 @@ log = logging.getLogger(__name__)
 LIVE_TICK = 0.25
 BUSY_TICK = 1.0  # in the past, while pods are starting or stopping
 CALM_SECONDS = 6.0
-PAST_SAMPLE_SECONDS = 30
+FINEST_SAMPLE_SECONDS = 30
+RECENT_SECONDS = 100  # the end of the past has the finest samples in any fleet, for rates over a minute or two
+IDLE_RATIO = 4  # between live ticks, the time left for the learner against the time that a tick takes
 SETTLE_SECONDS = 25
 REAL_SETTLE_SECONDS = 90
 SUBMIT_SETTLE_SECONDS = 60
 SUBMIT_CALM_SECONDS = 1.5
 DISCOVERY_SECONDS = 6
+WRITES_AT_ONCE = 4
 
 
 class Kubelets(Protocol):
@@ -67,6 +72,7 @@ class LabStage:
         exporters: Exporters,
         prometheus: Prometheus,
         present: float,
+        naps: Naps,
     ) -> None:
         self.world = world
         self.hardware = ModelHardware(world, cluster)
@@ -78,7 +84,10 @@ class LabStage:
         self._exporters = exporters
         self._prometheus = prometheus
         self._history = History()
-        self._next_sample = world.now + 2 * PAST_SAMPLE_SECONDS
+        self._naps = naps
+        self._slept = 0.0  # the sleep that has been made up for
+        self._catching_up = asyncio.Lock()
+        self._next_sample = world.now + 2 * FINEST_SAMPLE_SECONDS
         self._settled_at = world.now
         self._live = asyncio.Event()
 
@@ -91,13 +100,35 @@ class LabStage:
         await asyncio.gather(self._follow_the_clock(), self._end_lost_series())
 
     async def _follow_the_clock(self) -> None:
+        self._exporters.before_scrape = self._wake
         while True:
+            await self._wake()
+            began = time.thread_time()
             self.tick(time.time())
-            await asyncio.sleep(LIVE_TICK)
+            await asyncio.sleep(max(LIVE_TICK, IDLE_RATIO * (time.thread_time() - began)))
+
+    async def _wake(self) -> None:
+        """Play the time that was slept. Scrapes wait for this, since Prometheus takes no samples out of order."""
+        if self._naps.total() > self._slept or self._catching_up.locked():
+            await asyncio.shield(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        async with self._catching_up:
+            gap = self._naps.total() - self._slept
+            if gap > LONGEST_PAST_SECONDS:
+                raise LabError(f"The machine slept for {gap / 3600:.1f} hours, more than the lab can catch up with.")
+            self._slept += gap
+            if gap and not self._kubelet.real:
+                self._history, self._next_sample = History(), self.world.now + FINEST_SAMPLE_SECONDS
+                self._live.clear()
+                await self.run_until(time.time() - CALM_SECONDS)
+                self._live.set()
+                with contextlib.suppress(ExceptionGroup):  # a scrape gave up waiting, so the graphs have a gap
+                    await self._write_history()
 
     async def _end_lost_series(self) -> None:
         """Prometheus marks the end of a series only if it scraped it. One that ends before then would linger."""
-        await asyncio.sleep(DISCOVERY_SECONDS + SCRAPE_SECONDS)
+        await asyncio.sleep(DISCOVERY_SECONDS + self.world.pace.scrape)
         self._history.scrape(self.world.now, self._exporters.targets())
         for request in self._history.requests(only_endings=True, series_per_request=1):
             # It refuses a mark for a series whose end it has just seen for itself.
@@ -109,13 +140,14 @@ class LabStage:
         world, kubelet = self.world, self._kubelet
         while not self._live.is_set() and min(at, time.time()) - world.now > 0.01:
             busy = world.now - kubelet.changed_at < CALM_SECONDS
-            self.tick(min(at, time.time(), self._next_sample, world.now + (BUSY_TICK if busy else LONGEST_TICK)))
+            self.tick(min(at, time.time(), self._next_sample, world.now + (BUSY_TICK if busy else world.pace.tick)))
             sampling = world.now >= self._next_sample - 0.01
             if kubelet.changed_at > self._settled_at and (sampling or world.now - kubelet.changed_at >= CALM_SECONDS):
                 await self.settle()
             if sampling:
                 self._history.scrape(world.now, self._exporters.targets())
-                self._next_sample = max(self._next_sample, world.now) + PAST_SAMPLE_SECONDS
+                pause = min(world.pace.past_sample, time.time() - RECENT_SECONDS - world.now)
+                self._next_sample = max(self._next_sample, world.now) + max(pause, FINEST_SAMPLE_SECONDS)
 
     async def settle(self, seconds: float | None = None) -> None:
         kubelet, behind = self._kubelet, time.time() - self.world.now
@@ -125,7 +157,8 @@ class LabStage:
                 self.tick(time.time() - behind)
             return kubelet.published and self.cluster.controllers_are_done()
 
-        if not await wait_for(is_settled, seconds or (REAL_SETTLE_SECONDS if kubelet.real else SETTLE_SECONDS)):
+        usual = REAL_SETTLE_SECONDS if kubelet.real else SETTLE_SECONDS + self.cluster.patience
+        if not await wait_for(is_settled, seconds or usual):
             log.warning("the cluster did not settle; going on")
         self._settled_at = self.world.now
 
@@ -135,21 +168,28 @@ class LabStage:
         await self.run_until(time.time() - 0.05)
         self._history.scrape(self.world.now + 0.002, self._exporters.targets())
         await self._prometheus.wait_until_ready()
+        await self._write_history()
+        pace = self.world.pace
+        await self._prometheus.begin_scraping(self.targets_url, pace.scrape, 3 if pace.large else 1)
+        self._kubelet.go_live()
+        self._slept = self._naps.total()
+        self._live.set()
+
+    async def _write_history(self) -> None:
+        turns = asyncio.Semaphore(WRITES_AT_ONCE)
         async with asyncio.TaskGroup() as writes:  # Prometheus stores one batch while the next is encoded
             requests = self._history.requests()
             while request := await asyncio.to_thread(next, requests, b""):
-                writes.create_task(self._prometheus.write(request))
+                await turns.acquire()
+                writes.create_task(self._prometheus.write(request)).add_done_callback(lambda _: turns.release())
         self._history.forget_all_but_last()
-        await self._prometheus.begin_scraping(self.targets_url)
-        self._kubelet.go_live()
-        self._live.set()
 
     async def firing_alerts(self) -> list[Object]:
         return await self._prometheus.firing_alerts()
 
     async def let_pods_settle(self) -> None:
         self._kubelet.cut_back_offs_short()  # they would restart within the half hour that is judged
-        await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS)
+        await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS + self.cluster.patience)
 
     async def close(self) -> None:
         """The lab stays as it is, for the learner to look at."""

@@ -70,7 +70,7 @@ class Trainer(Program):
         run, shards = process.world.shared.get(name), Shards(self.options.shards_per_rank, self.options.even_shards)
         if run is None or run.began_at is not None:
             run = process.world.shared[name] = Run(self.model, size, shards)
-        run.members[self.rank] = self.member
+        run.join(self.rank, self.member)
         self.run = run
         self._footprint = footprint.Footprint(process, self.model, self.options)
         process.cpu_wanted = 0.1
@@ -102,8 +102,9 @@ class Trainer(Program):
             bad_kernel.strike(process, run)
 
     def _meet(self, run: Run) -> None:
-        run.members = {rank: member for rank, member in run.members.items() if not member.process.exit}
-        run.members.setdefault(self.rank, self.member)
+        run.drop_the_ended()
+        if self.rank not in run.members:
+            run.join(self.rank, self.member)
         if len(run.members) < run.size:
             if self.process.age > RENDEZVOUS_SECONDS:
                 self.fail("torch.distributed.elastic.rendezvous.api.RendezvousTimeoutError")

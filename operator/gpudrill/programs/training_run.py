@@ -48,14 +48,31 @@ class Run:
     paced_at: float = 0
     exchange_seconds: float = 0
     watchdog: Watchdog | None = None  # from the first step on
+    gpus: int = 0
+    _broken: bool = False
+    _exits_seen: int = -1
+
+    def join(self, rank: int, member: Member) -> None:
+        if replaced := self.members.get(rank):
+            self.gpus -= len(replaced.process.spec.gpus)
+        self.members[rank] = member
+        self.gpus += len(member.process.spec.gpus)
+
+    def drop_the_ended(self) -> None:
+        """Before it begins, a run lets pods come and go."""
+        if self.broken:
+            self.members = {rank: member for rank, member in self.members.items() if not member.process.exit}
+            self.gpus = sum(len(member.process.spec.gpus) for member in self.members.values())
+            self._broken = False
 
     @property
     def broken(self) -> bool:
-        return any(member.process.exit for member in self.members.values())
-
-    @property
-    def gpus(self) -> int:
-        return sum(len(member.process.spec.gpus) for member in self.members.values())
+        """Each of thousands of pods asks in each tick, so the members are looked at only after some process ends."""
+        member = next(iter(self.members.values()), None)
+        if member and not self._broken and self._exits_seen != member.process.world.exits:
+            self._exits_seen = member.process.world.exits
+            self._broken = any(member.process.exit for member in self.members.values())
+        return self._broken
 
     @property
     def ranked(self) -> list[Member]:

@@ -71,8 +71,14 @@ class Record(Model):
     diagnosis: Diagnosis | None = None
     hints: list[str] = []
     submitted_at: float = 0
+    asleep_seconds: float = 0  # of the time from the page to the submit, those for which the machine slept
     state: list[Fact] = []  # the lab, 30 minutes after submit
     gpu_hours_lost: float = 0
+
+    @property
+    def seconds(self) -> float:
+        """The time that the learner took."""
+        return max(self.submitted_at - self.paged_at - self.asleep_seconds, 0)
 
     @property
     def truth(self) -> Cause:

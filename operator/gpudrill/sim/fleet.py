@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.objects import Object
+from gpudrill.schema.pace import DEFAULT_NODES, MAX_NODES, Pace
 
 GPUS_PER_NODE = 8
-DEFAULT_NODES = 6
-MAX_NODES = 32
 GENERAL_NODES = 2
 SPARE_TRAINING_NODES = 2
 VOLUMES = ("datasets", "checkpoints")
@@ -22,6 +21,12 @@ class NodePlan:
     number: int
     rack: str
     pool: str  # training nodes are tainted and kept for large jobs; general nodes take anything
+    lean: bool = False  # of the GPU Operator's pods it runs only the device plugin and the exporter
+
+    @property
+    def pod_network(self) -> str:
+        """The first three bytes of its pods' addresses."""
+        return f"10.{244 + self.number // 250}.{self.number % 250}"
 
     @property
     def address(self) -> str:
@@ -31,16 +36,22 @@ class NodePlan:
 def plan_fleet(size: int = DEFAULT_NODES) -> tuple[NodePlan, ...]:
     if not DEFAULT_NODES <= size <= MAX_NODES:
         raise UsageError(f"A fleet has {DEFAULT_NODES} to {MAX_NODES} nodes, not {size}. Choose another --nodes.")
-    per_rack = min(math.ceil(size / 2), 8)
+    per_rack, digits, training = min(math.ceil(size / 2), 8), max(len(str(size)), 2), size - GENERAL_NODES
     return tuple(
         NodePlan(
-            name=f"gpu-{number + 1:02}",
+            name=f"gpu-{number + 1:0{digits}}",
             number=number,
-            rack=f"rack-{chr(ord('a') + number // per_rack)}",
-            pool="training" if number < size - GENERAL_NODES else "general",
+            rack=f"rack-{_letters(number // per_rack)}",
+            pool="training" if number < training else "general",
+            lean=Pace.of(size).large and number < training,
         )
         for number in range(size)
     )
+
+
+def _letters(number: int) -> str:
+    """a to z, and then aa."""
+    return (_letters(number // 26 - 1) if number >= 26 else "") + chr(ord("a") + number % 26)
 
 
 def is_closed(node: Object) -> bool:

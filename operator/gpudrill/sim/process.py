@@ -188,6 +188,7 @@ class Process:
 
     def end(self, code: int, reason: str = "", message: str = "") -> None:
         if self.exit is None:
+            self.world.exits += 1
             self.exit = Exit(code, reason or ("Error" if code else "Completed"), self.world.now, message)
 
     def signal(self, name: str, task: int = 0) -> None:

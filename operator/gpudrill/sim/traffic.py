@@ -101,7 +101,7 @@ def _port(port: Port, up: bool) -> PortSnapshot:
 
 
 def links(world: "World", host: Host) -> LinksSnapshot:
-    rack = [other for other in world.hosts.values() if other.plan.rack == host.plan.rack]
+    rack = [world.hosts[name] for name in world.racks[host.plan.rack]]
     uplinks = host.links.uplinks or sum(len(other.ports) for other in rack)
     leaving = sum(other.links.leaving_rack for other in rack if other.up)
     lost_at = host.links.nfs_lost_at

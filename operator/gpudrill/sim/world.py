@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpudrill.schema.pace import Pace
 from gpudrill.schema.report import ContainerSpec, NodeReport
 from gpudrill.sim import boot, stack, traffic
 from gpudrill.sim.fleet import GPUS_PER_NODE, NodePlan
@@ -16,7 +17,6 @@ from gpudrill.sim.physics import GpuPhysics
 from gpudrill.sim.process import Process, Program
 from gpudrill.sim.storage import READ_BYTES, default_volumes
 
-LONGEST_TICK = 15.0
 SYSTEM_CORES = 0.9
 SYSTEM_WRITE_RATE = 4e5
 
@@ -32,11 +32,16 @@ class Routine(Protocol):
 class World:
     def __init__(self, fleet: tuple[NodePlan, ...], seed: int, now: float, launch: Launcher) -> None:
         self.now = now
+        self.pace = Pace.of(len(fleet))
+        self.exits = 0  # how many processes have ended, so that what depends on that need not be worked out again
         self.rng = random.Random(f"world {seed}")
         self._launch = launch
         self.physics = GpuPhysics((len(fleet), GPUS_PER_NODE), np.random.default_rng(self.rng.getrandbits(64)))
         self.volumes = default_volumes()
         self.hosts = {plan.name: Host(plan, self.rng, now) for plan in fleet}
+        self.racks: dict[str, list[str]] = defaultdict(list)  # the nodes in each
+        for plan in fleet:
+            self.racks[plan.rack].append(plan.name)
         self.shared: dict[str, Any] = {}  # what programs keep between them: rendezvous and checkpoints
         self.routines: dict[str, Routine] = {}
         self.work_done: dict[str, float] = defaultdict(float)  # GPU-seconds at full speed, by piece of work
@@ -77,16 +82,17 @@ class World:
 
     def advance(self, until: float) -> None:
         while until - self.now > 1e-3:
-            self._tick(min(until - self.now, LONGEST_TICK))
+            self._tick(min(until - self.now, self.pace.tick))
 
     def ahead(self, seconds: float) -> "World":
         """A copy of the world as it will be, if nothing is started, stopped or moved."""
-        logs: dict[int, Any] = {
-            id(process.lines): type(process.lines)(maxlen=1)
-            for host in self.hosts.values()
-            for process in host.processes.values()
-        }
-        future = copy.deepcopy(self, logs)
+        copies: dict[int, Any] = {}  # of what is long and never changes
+        for host in self.hosts.values():
+            copies |= {id(host.journal): list(host.journal), id(host.services): dict(host.services)}
+            copies |= {id(host.labels): host.labels, id(host.plan): host.plan}
+            for process in host.processes.values():
+                copies |= {id(process.lines): type(process.lines)(maxlen=1), id(process.spec): process.spec}
+        future = copy.deepcopy(self, copies)
         for process in future.running():
             process.measured = None
         for volume in future.volumes.values():

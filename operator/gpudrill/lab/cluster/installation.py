@@ -36,7 +36,8 @@ def _read(name: str, site: Site, **more: object) -> list[Object]:
         "on_the_nodes": on_nodes(site.nodes),
         "on_one_node": on_nodes(site.nodes[-1:]),
     }
-    return [variables.fill(document.data, values | more) for document in load_yaml(FOLDER / f"{name}.yaml")]
+    values |= more
+    return [variables.fill(document.data, values) for document in load_yaml(FOLDER / f"{name}.yaml")]
 
 
 def for_agents(site: Site, uid: str) -> list[Object]:

@@ -116,7 +116,7 @@ def _is_evidence(mark: str, scenario: Scenario) -> bool:
 
 
 def _masked(mark: str) -> str:
-    return re.sub(r"\d+|(?<=rack-)\w", "#", mark)
+    return re.sub(r"\d+|(?<=rack-)[a-z]+", "#", mark)
 
 
 def compare(marks: list[str], twins_marks: list[str]) -> str:

@@ -25,11 +25,12 @@ class Log:
         process.log(f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(at))} INFO {text}", at)
 
     def steps(self, run: Run) -> None:
-        """A line for every few of the steps that have ended since the last call."""
+        """A line for every few of the steps that have ended since the last call. In a large fleet, the last."""
         trainer, step = self.trainer, int(run.step)
         every = max(math.ceil(LOG_SECONDS / run.step_seconds), 1)
         self._logged_step = self._logged_step or max(step - every, trainer.checkpoints.newest.step)
-        for number in range(self._logged_step + every, step + 1, every):
+        due = range(self._logged_step + every, step + 1, every)
+        for number in due[-1:] if trainer.process.world.pace.large else due:
             self._logged_step = number
             self.step(run, number, f"loss {self.loss(number):.3f}")
 

@@ -3,6 +3,7 @@
 The choice is made once. A module that is loaded later, or a port that comes back, counts from the next start.
 """
 
+import itertools
 import time
 from collections.abc import Sequence
 
@@ -73,9 +74,8 @@ class Pod:
 
 class Communicator:
     def __init__(self, processes: Sequence[Process]) -> None:
-        self.pods: list[Pod] = []
-        for process in processes:
-            self.pods.append(Pod(process, sum(len(pod.process.spec.gpus) for pod in self.pods)))
+        first_ranks = itertools.accumulate((len(process.spec.gpus) for process in processes), initial=0)
+        self.pods = [Pod(process, rank) for process, rank in zip(processes, first_ranks, strict=False)]
         self.spans_nodes = len({process.host.name for process in processes}) > 1
         self.on_infiniband = all(pod.adapters for pod in self.pods)
 

@@ -61,7 +61,7 @@ def is_healthy(world: World, host: Host, gpu: Gpu) -> bool:
 
 def overheated(world: World, rack: str) -> bool:
     """Whether any GPU of the rack is slowed for heat."""
-    rows = [host.row for host in world.hosts.values() if host.plan.rack == rack]
+    rows = [world.hosts[name].row for name in world.racks.get(rack, ())]
     return bool((world.physics.events[rows] & int(ClockEvent.SW_THERMAL)).any())
 
 

@@ -1,0 +1,28 @@
+"""How large a simulated fleet may be, and how finely one of each size is followed."""
+
+from dataclasses import dataclass
+
+DEFAULT_NODES = 6
+MAX_NODES = 2048
+LARGEST_SMALL_FLEET = 32
+_LEASES_A_SECOND = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """All in seconds. As on real fleets, a large one is scraped less often and its nodes report less often."""
+
+    large: bool = False
+    tick: float = 15  # the model's longest step
+    past_sample: float = 30  # within Prometheus's five minutes of look-back
+    scrape: int = 10
+    rules: int = 5  # between evaluations of the alert rules, once the page has come
+    lease: int = 10  # between a node's heartbeats
+    patience: float = 0  # added to every wait for the cluster
+
+    @classmethod
+    def of(cls, nodes: int) -> "Pace":
+        if nodes <= LARGEST_SMALL_FLEET:
+            return cls()
+        lease = max(nodes // _LEASES_A_SECOND, 30)
+        return cls(True, tick=60, past_sample=240, scrape=30, rules=30, lease=lease, patience=30 + nodes / 4)
