@@ -29,8 +29,8 @@ HEALTHY = (worlds.START - 3600, worlds.START - 2800)  # after the start-up, and 
 
 
 class Bench(BenchCluster):
-    def __init__(self, name, seed=1, difficulty="normal", tie=0):
-        super().__init__(worlds.new_world(seed, worlds.START - PAST_SECONDS), tie)
+    def __init__(self, name, seed=1, difficulty="normal", tie=0, nodes=worlds.DEFAULT_NODES):
+        super().__init__(worlds.new_world(seed, worlds.START - PAST_SECONDS, nodes), tie)
         self.directory = Directory(self.cluster)
         hosts = self.world.hosts.values()
         self.directory.gpus_by_uuid = {gpu.uuid: gpu_subject(on.name, gpu.index) for on in hosts for gpu in on.gpus}

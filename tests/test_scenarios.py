@@ -1,4 +1,7 @@
-"""Every scenario's facts and outcome, on the bench. `GPUDRILL_BENCH_SEEDS=4` tries more seeds, at every difficulty."""
+"""Every scenario's facts and outcome, on the bench.
+
+`GPUDRILL_BENCH_SEEDS=4` tries more seeds, at every difficulty, and `GPUDRILL_BENCH_NODES=40` a large fleet.
+"""
 
 import os
 import zlib
@@ -15,6 +18,7 @@ from gpudrill.sim.fleet import plan_fleet
 from gpudrill.telemetry.readings import READINGS
 
 SEEDS = int(os.environ.get("GPUDRILL_BENCH_SEEDS", "0"))
+NODES = int(os.environ.get("GPUDRILL_BENCH_NODES", "6"))
 LEVELS = ("easy", "normal", "hard")
 # The bench has no Prometheus and no scheduler, and makes no events.
 UNREAD = {"blocked.by", *(reading.field for readings in READINGS.values() for reading in readings)}
@@ -40,7 +44,7 @@ def needs_a_live_lab(record, finding):
 
 @pytest.mark.parametrize(("name", "seed", "level"), list(plays()))
 def test_work_is_healthy_until_the_fault_which_lasts_and_shows_itself_and_no_other(name, seed, level):
-    bench = Bench(name, seed, level)
+    bench = Bench(name, seed, level, nodes=NODES)
     assert min(bench.healthy_speeds.values()) > 0.95, bench.healthy_speeds
 
     left = bench.left_alone()

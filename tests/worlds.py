@@ -1,6 +1,7 @@
 """Small worlds for tests that need the model and no cluster."""
 
 from gpudrill.programs.images import launch
+from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.report import ContainerSpec, Mount, NodeReport
 from gpudrill.sim import actions, observe
 from gpudrill.sim.fleet import plan_fleet
@@ -10,8 +11,8 @@ START = 1_784_000_000.0
 VOLUMES = (Mount("/datasets", "nfs", "datasets"), Mount("/checkpoints", "nfs", "checkpoints"))
 
 
-def new_world(seed=1, now=START):
-    return World(plan_fleet(), seed, now, launch)
+def new_world(seed=1, now=START, nodes=DEFAULT_NODES):
+    return World(plan_fleet(nodes), seed, now, launch)
 
 
 def start(world, node, image, name, namespace="research", **fields):

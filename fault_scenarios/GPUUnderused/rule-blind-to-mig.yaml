@@ -14,7 +14,15 @@ steps:
   - ago: 45m
     harmless: true
     note: Platform divided the GPUs of $divided with MIG.
-    patch: {kind: node, name: $divided, merge: {metadata: {labels: {nvidia.com/mig.config: all-3g.40gb}}}}
+    patch:
+      kind: node
+      name: $divided
+      merge:
+        metadata:
+          labels:
+            nvidia.com/mig.config: all-3g.40gb
+            nvidia.com/gpu.deploy.mig-manager: "true"  # a large fleet's training nodes lack these two
+            nvidia.com/gpu.deploy.gpu-feature-discovery: "true"
   - ago: $onset
     note: Vision submitted $job again on one MIG instance. It ran well, and the rule took its missing utilisation for 0.
     run:

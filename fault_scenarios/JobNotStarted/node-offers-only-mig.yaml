@@ -13,7 +13,15 @@ steps:
   - ago: 45m
     harmless: true
     note: Platform divided the GPUs of $emptiest with MIG, so that more small jobs would fit.
-    patch: {kind: node, name: $emptiest, merge: {metadata: {labels: {nvidia.com/mig.config: all-balanced}}}}
+    patch:
+      kind: node
+      name: $emptiest
+      merge:
+        metadata:
+          labels:
+            nvidia.com/mig.config: all-balanced
+            nvidia.com/gpu.deploy.mig-manager: "true"  # a large fleet's training nodes lack these two
+            nvidia.com/gpu.deploy.gpu-feature-discovery: "true"
   - ago: 39m
     harmless: true
     note: Vision moved $movable to one of the new instances.

@@ -42,7 +42,14 @@ steps:
   - ago: $slicing_ago
     harmless: true
     note: Platform turned on time-slicing on $sliced, four slices to a GPU.
-    patch: {kind: node, name: $sliced, merge: {metadata: {labels: {nvidia.com/device-plugin.config: time-sliced}}}}
+    patch:
+      kind: node
+      name: $sliced
+      merge:
+        metadata:
+          labels:
+            nvidia.com/device-plugin.config: time-sliced
+            nvidia.com/gpu.deploy.gpu-feature-discovery: "true"  # a large fleet's training nodes lack it
   - ago: $onset
     note: Vision started $neighbour, which put a busy worker on every GPU of $sliced.
     run: {manifest: image-embed}

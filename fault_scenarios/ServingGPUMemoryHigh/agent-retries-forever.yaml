@@ -8,5 +8,3 @@ basis: >-
 vars:
   timeout: {one_of: ["4", "5"]}
   retries: {one_of: [forever]}
-difficulty:
-  hard: {vars: {timeout: {one_of: ["8"]}}}
