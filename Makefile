@@ -3,6 +3,7 @@ BIN := .venv/bin
 SEEDS ?= 1 2 3
 JOBS ?= 3
 BACKEND ?= embedded
+BENCH ?= $(if $(filter kind,$(BACKEND)),kind,$(if $(ARGS),startup,startup fleet))
 
 .PHONY: drill shell down install test lint verify bench
 
@@ -35,10 +36,11 @@ else
 endif
 ifeq ($(BACKEND),embedded)
 	GPUDRILL_HEALTHY_SEEDS=20 $(BIN)/pytest -n $(JOBS) tests/live/test_healthy.py
+	GPUDRILL_KILLS=100 $(BIN)/pytest -n $(JOBS) tests/survival
 endif
 
-bench: install
-	$(BIN)/python benchmarks/$(if $(filter kind,$(BACKEND)),kind,startup).py $(ARGS)
+bench: .venv/installed-dev  ## BENCH is any of startup, fleet, endurance and kind.
+	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; done
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpudrill needs Python 3.11 or newer: make PYTHON=python3.12")'

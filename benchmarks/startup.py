@@ -1,73 +1,37 @@
-"""Times `gpudrill start` beside the bare control plane, and measures the lab's memory.
+"""Times the default lab's start and its commands, each beside its floor, and measures it at rest.
 
 Give scenario ids, or none for one of each page.
 """
 
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from gpudrill.lab import binaries
-from gpudrill.lab.children import Children
-from gpudrill.lab.control_plane import ControlPlane
-from gpudrill.lab.credentials import Credentials
-from gpudrill.lab.home import Home
+from measuring import GPUDRILL, bare_control_plane, show, subject
 
-
-def bare_control_plane(home: Home) -> float:
-    """Seconds until the controllers have made the default ServiceAccount."""
-    for folder in (home.private, home.logs):
-        folder.mkdir(parents=True)
-    children = Children(home, binaries.locate())
-    plane = ControlPlane(home, children, Credentials(home.private))
-    began = time.monotonic()
-    try:
-        plane.start_api_server()
-        plane.wait_for_api_server("/readyz")
-        plane.start_controllers()
-        plane.wait_for_api_server("/api/v1/namespaces/default/serviceaccounts/default")
-        return time.monotonic() - began
-    finally:
-        children.stop()
-
-
-def resident_megabytes(home: Path) -> float:
-    total = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if os.readlink(process / "cwd").startswith(f"{home}/"):
-                total += int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        except OSError:
-            continue
-    return total / 1e6
+CALM_SECONDS = 20
+REST_SECONDS = 30
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder, "home")
-
-        def gpudrill(*arguments: str) -> str:
-            environment = os.environ | {"GPUDRILL_HOME": str(home)}
-            return subprocess.check_output([sys.executable, "-m", "gpudrill", *arguments], env=environment, text=True)
-
-        floor = statistics.median(bare_control_plane(Home(Path(folder, str(run)))) for run in range(3))
-        print(f"{'bare control plane':<30}{floor:5.1f} s")
-        one_of_each = {row["page"]: row["id"] for row in json.loads(gpudrill("scenario", "list", "--json"))}
-        for scenario in sys.argv[1:] or one_of_each.values():
-            try:
-                began = time.monotonic()
-                gpudrill("start", scenario, "--seed", "1", "--json")
-                seconds = time.monotonic() - began
-                gpudrill("solve", "--json")
-                memory = resident_megabytes(home)
-                print(f"{scenario:<30}{seconds:5.1f} s  {seconds / floor:3.1f} x  {memory:4.0f} MB")
-            finally:
-                gpudrill("down")
+    floor = statistics.median(bare_control_plane() for _ in range(3))
+    show("bare control plane", floor, "s")
+    with subject() as lab:
+        for scenario in sys.argv[1:] or {row["page"]: row["id"] for row in lab.json("scenario", "list")}.values():
+            lab.json("down")
+            seconds = lab.start(scenario)
+            show(f"start {scenario}", seconds, "s", f"{seconds / floor:.1f} x")
+        time.sleep(CALM_SECONDS)
+        show("at rest", lab.cores(REST_SECONDS), "cores")
+        show("at rest", lab.megabytes(), "MB")
+        python, helping, smi = lab.seconds(
+            [sys.executable, "-c", ""], [GPUDRILL, "--help"], [GPUDRILL, "ssh", "gpu-01", "nvidia-smi"], runs=11
+        )
+        show("python -c ''", python, "s")
+        show("gpudrill --help", helping, "s", f"{helping / python:.1f} x")
+        show("gpudrill ssh NODE nvidia-smi", smi, "s", f"{smi / python:.1f} x")
+        through, direct = lab.kubectl("get", "pods", "-A", runs=21)
+        show("kubectl get pods -A", through, "s", f"{through / direct:.2f} x direct")
 
 
 if __name__ == "__main__":

@@ -63,6 +63,7 @@ def test_an_rc_file_cannot_lead_to_another_cluster(cli, tmp_path, shell):
             ("reboot", "this is your workstation"),
             ("sh -c 'yes; echo ended-$? >&2' | head -1", "ended-141"),
             ("ls", "llm-pretrain.yaml"),
+            *([] if shell == "zsh" else [("gpudrill runbook GPUUnd\t | head -40", "# GPUUnderused")]),
         ):
             terminal.type(command)
             seen += terminal.expect(expected) + terminal.expect(PROMPT)
