@@ -9,7 +9,10 @@ from typing import Any
 from gpudrill.schema.pace import Pace
 from measuring import GPUDRILL, Subject, bare_control_plane, cpu_seconds, show, subject
 
-PANELS = {"fleet": {"layer": "clock", "how": "aimed"}, "graph": {"panel": "gpu/clock", "how": "glance", "minutes": 60}}
+PANELS: dict[str, dict[str, Any]] = {
+    "fleet": {"layer": "clock", "how": "aimed"},
+    "graph": {"panel": "gpu/clock", "how": "glance", "minutes": 60},
+}
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

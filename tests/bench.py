@@ -17,7 +17,6 @@ from gpudrill.gateway.journal import Journal
 from gpudrill.grading import commands
 from gpudrill.kube.client import path_of
 from gpudrill.kube.directory import Directory
-from gpudrill.lab.fleet import ModelFleet
 from gpudrill.nodeshell.access import Place
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.schema import objects
@@ -39,7 +38,7 @@ class Bench(BenchCluster):
             hardware=self.hardware, cluster=self.cluster, directory=self.directory, present=worlds.START
         )
         self.incident = Incident.begin(stage, name, CONTENT.scenarios[name], seed, difficulty)
-        self.journal = Journal(self.directory, ModelFleet(self.world).user_of)
+        self.journal = Journal(self.directory, worlds.ModelFleet(self.world).user_of)
         self._done = {}  # the work done by each of the times in HEALTHY
         self._deploy()
         for step in sorted(self.incident.scenario.steps, key=lambda step: self.incident.time_of(step.ago)):

@@ -1,9 +1,10 @@
 """Small worlds for tests that need the model and no cluster."""
 
+from gpudrill.lab import fleet
 from gpudrill.programs.images import launch
 from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.report import ContainerSpec, Mount, NodeReport
-from gpudrill.sim import actions, observe
+from gpudrill.sim import actions
 from gpudrill.sim.fleet import plan_fleet
 from gpudrill.sim.world import World
 
@@ -83,15 +84,8 @@ def run(world, seconds):
     world.advance(world.now + seconds)
 
 
-class ModelFleet:
-    """The node shell's `Fleet`, over a world that the test advances."""
-
-    def __init__(self, world):
-        self.world = world
-        self.nodes = tuple(world.hosts)
-
-    async def snapshot(self, node):
-        return observe.snapshot(self.world, node, detailed=True)
+class ModelFleet(fleet.ModelFleet):
+    """Time passes only when the test says so."""
 
     async def act(self, node, action):
-        return actions.act(self.world, node, action)
+        return actions.act(self._world, node, action)

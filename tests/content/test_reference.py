@@ -86,7 +86,8 @@ def test_the_formats_page_names_every_key(kind):
 
 
 def test_the_formats_pages_examples_make_a_scenario(tmp_path):
-    examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/formats.md").read_text())
+    about_scenarios = (ROOT / "docs/formats.md").read_text().partition("\n## Runbooks")[0]
+    examples = re.findall(r"(?s)```yaml\n(.*?)```", about_scenarios)
     (tmp_path / "all.yaml").write_text(
         "version: 1\npage: TrainingSlow\ncause: power-limit\ntitle: All\n" + "".join(examples)
     )

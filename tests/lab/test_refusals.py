@@ -21,7 +21,7 @@ from gpudrill.schema.errors import LabError, UsageError
         (["start", "gpu-overheatng"], "Did you mean gpu-overheating?"),
         (["start", "--page", "TraningSlow"], "Did you mean TrainingSlow?"),
         (["start", "gpu-off-bus", "--page", "TrainingSlow"], "belongs to the page NodeGPUShortfall"),
-        (["start", "--backend", "cloud"], "Choose from: embedded, kind"),
+        (["start", "--backend", "cloud"], "Choose from: cluster, embedded, kind"),
         (["start", "--backend", "kind", "--nodes", "9"], "at most 8 nodes"),
         (["start", "--nodes", "2"], "A fleet has 6 to"),
         (["start", "--seed", "-1"], "A seed is a whole number"),

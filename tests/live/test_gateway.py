@@ -184,6 +184,13 @@ def test_ssh_passes_input_output_and_status_through(cli):
     assert "not a lab node" in cli.run("ssh", "prod-db-1", status=255).stderr
 
 
+def test_ssh_takes_a_nodes_address(cli):
+    address = cli.kubectl(
+        "get", "node", "gpu-03", "-o", "jsonpath={.status.addresses[?(@.type=='InternalIP')].address}"
+    )
+    assert cli.run("ssh", address.stdout, "hostname").stdout == "gpu-03\n"
+
+
 def test_a_followed_log_gives_facts_as_they_come(cli):
     began = time.time()
     cli.kubectl("logs", "-n", "research", "job/llm-pretrain", "-f", "--tail=0", "--request-timeout=12s", status=None)

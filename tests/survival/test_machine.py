@@ -105,9 +105,8 @@ def test_a_nap_is_played_as_a_past_and_is_not_the_learners_time(cli):
         woke = time.time()
         for process in sleepers:
             process.resume()
-    asleep = f"count_over_time(up{{job='node-exporter'}}[{NAP_SECONDS - 10}s] @ {woke - 5})"
-    counts = labs.eventually(lambda: cli.query(asleep), 60)
-    assert [float(row["value"][1]) >= NAP_SECONDS // 30 - 1 for row in counts] == [True] * 6
+    samples = f"count_over_time(up{{job='node-exporter'}}[{NAP_SECONDS - 10}s] @ {woke - 5})"
+    labs.eventually(lambda: len(cli.query(f"{samples} >= {NAP_SECONDS // 30 - 1}")) == 6, 60)
     cli.kubectl("wait", "nodes", "--all", "--for=condition=Ready", "--timeout=60s")
     result = cli.json("solve")
     assert result["score"] == 100

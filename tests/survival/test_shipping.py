@@ -16,6 +16,7 @@ from gpudrill.lab import binaries
 
 pytestmark = pytest.mark.live
 NOBODY = 65534
+PYTHON = sys.executable if os.getuid() else "/usr/bin/python3"  # root's own may lie in a home that is closed to others
 PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 
@@ -44,7 +45,7 @@ def test_an_installed_gpudrill_plays_a_drill(source):
     with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
         Path(folder).chmod(0o755)
         home = Path(folder, "Zoë Müller")
-        labs.run([sys.executable, "-m", "venv", "--without-pip", home / "env"])
+        labs.run([PYTHON, "-m", "venv", "--without-pip", home / "env"])
         install = ["--python", home / "env/bin/python", "install", "--no-compile"]
         labs.run([sys.executable, *PIP, *install, "--constraint", labs.ROOT / "constraints.txt", source(Path(folder))])
         shutil.copytree(binaries.cache_folder() / "programs", home / ".cache/gpudrill/programs")

@@ -3,6 +3,7 @@
 import aiohttp
 from pydantic import TypeAdapter
 
+from gpudrill.nodeshell.access import ask_each_for
 from gpudrill.schema.actions import ActionResult, NodeAction
 from gpudrill.schema.snapshot import NodeSnapshot
 
@@ -20,6 +21,9 @@ class OperatorFleet:
             f"/nodes/{node}", params={"detailed": int(detailed)}, headers=self._headers
         ) as reply:
             return _SNAPSHOT.validate_json(await reply.read())
+
+    async def node_at(self, address: str) -> str | None:
+        return await ask_each_for(address, self)
 
     async def act(self, node: str, action: NodeAction) -> ActionResult:
         async with self._session.post(f"/nodes/{node}", data=_ACTION.dump_json(action), headers=self._headers) as reply:

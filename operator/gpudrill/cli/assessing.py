@@ -11,8 +11,8 @@ import click
 
 import gpudrill
 from gpudrill.cli import output
+from gpudrill.cli.options import content_option
 from gpudrill.cli.output import json_option
-from gpudrill.cli.running import content_option
 from gpudrill.schema.errors import UsageError
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from gpudrill.cli import output, real_nodes
+from gpudrill.cli.options import backend_option, bin_dir_option, content_option, difficulty_option, edition_option
 from gpudrill.cli.output import json_option
-from gpudrill.cli.running import backend_option, bin_dir_option, content_option, difficulty_option, edition_option
 
 
 @click.group()

@@ -8,6 +8,7 @@ from gpudrill.cli import (
     authoring,
     completion,
     console,
+    doctor,
     examining,
     gpu_host,
     investigating,
@@ -17,7 +18,7 @@ from gpudrill.cli import (
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Run a lab": [
-        *(running.start, running.up, running.shell, running.status, running.env, running.down, running.doctor),
+        *(running.start, running.up, running.shell, running.status, running.env, running.down, doctor.doctor),
         completion.completion,
     ],
     "Investigate": [

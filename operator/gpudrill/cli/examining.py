@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gpudrill
-from gpudrill.cli import output, real_nodes, running
+from gpudrill.cli import arriving, output, real_nodes
+from gpudrill.cli.options import backend_option, bin_dir_option, content_option, mirror_option
 from gpudrill.cli.output import json_option
 from gpudrill.schema.errors import UsageError
 
@@ -26,11 +27,11 @@ _RULES = (
 @click.option("--out", type=click.Path(path_type=Path), metavar="PATH", help="A file or folder for the result.")
 @click.option("--check", is_flag=True, help="Only check FILE, and say what it holds.")
 @click.option("--finish", is_flag=True, help="End the exam in progress now, and write its result.")
-@running.backend_option
+@backend_option
 @real_nodes.drill_options
-@running.content_option
-@running.bin_dir_option
-@running.mirror_option
+@content_option
+@bin_dir_option
+@mirror_option
 @json_option
 def exam(file: Path | None, name: str | None, check: bool, finish: bool, as_json: bool, **options: Any) -> None:
     """Sit a timed set of blind drills, or go on with one.
@@ -84,11 +85,11 @@ def _terms(paper: "Exam") -> str:
 
 
 def _go_on(sitting: "gpudrill.Sitting", as_json: bool) -> None:
-    with running._progress() as (step, downloading):
+    with arriving.showing_progress() as (step, downloading):
         lab = sitting.open_drill(step, downloading)
     status = sitting.status()
     if as_json:
-        output.print_json((running._described(lab) if lab else {}) | {"exam": status})
+        output.print_json((arriving.described(lab) if lab else {}) | {"exam": status})
     elif lab is None:
         show_standing(sitting)
     else:
@@ -97,8 +98,8 @@ def _go_on(sitting: "gpudrill.Sitting", as_json: bool) -> None:
             output.say("This drill's lab had failed. It begins again, and the time that you spent on it is given back.")
         left = output.time_left(status["seconds_left"])
         output.say(f"{status['title']}, drill {status['done'] + 1} of {status['drills']}, {left}.", "EXAM  ")
-        running._show_page(lab.description["page"])
-        running._enter(lab)
+        arriving.show_page(lab.description["page"])
+        arriving.enter(lab)
     if sitting.row:
         sys.exit(0 if sitting.row.verdict == "ready" else 1)
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from gpudrill.cli import completion, output, passthrough
+from gpudrill.cli.options import content_option, edition_option
 from gpudrill.cli.output import json_option
-from gpudrill.cli.running import content_option, edition_option
 from gpudrill.lab.api import Lab
 from gpudrill.schema.errors import GpudrillError, UsageError
 

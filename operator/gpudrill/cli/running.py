@@ -1,74 +1,20 @@
 """Commands that start, enter and stop a lab."""
 
-import contextlib
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpudrill.cli import completion, gpu_host, output, real_nodes
+from gpudrill.cli import arriving, completion, output, real_nodes
+from gpudrill.cli.options import backend_option, bin_dir_option, content_option, difficulty_option, mirror_option
 from gpudrill.cli.output import json_option
 from gpudrill.schema.pace import DEFAULT_NODES, MAX_NODES
 
 if TYPE_CHECKING:
     from gpudrill.lab.api import Lab
-
-_WHAT_IS_REAL = {
-    "embedded": "Kubernetes and Prometheus are real; the nodes and GPUs are simulated.",
-    "kind": "Kubernetes, its containers and Prometheus are real; the GPUs and what `ssh` shows are simulated.",
-    "cluster": "The cluster, its GPUs and the graphs are real, but for faults that cannot be caused safely.",
-}
-_PAST = "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
-_HOLDING = "The nodes are held until `gpudrill submit` or `gpudrill down`."
-
-content_option = click.option(
-    "--content",
-    type=click.Path(path_type=Path),
-    envvar="GPUDRILL_CONTENT",
-    metavar="DIR",
-    help="Add a site's own scenarios and runbooks.",
-)
-edition_option = click.option(
-    "--backend",
-    type=click.Choice(["embedded", "kind", "cluster"], case_sensitive=False),
-    metavar="NAME",
-    help="With cluster, the scenarios and runbooks for real GPU nodes.",
-)
-bin_dir_option = click.option(
-    "--bin-dir",
-    type=click.Path(path_type=Path),
-    envvar="GPUDRILL_BIN_DIR",
-    metavar="DIR",
-    help="Take etcd, Kubernetes and Prometheus from here.",
-)
-mirror_option = click.option(
-    "--mirror", envvar="GPUDRILL_MIRROR", metavar="URL", help="Download them from this copy of conda-forge."
-)
-difficulty_option = click.option(
-    "--difficulty",
-    default="normal",
-    show_default=True,
-    metavar="LEVEL",
-    help="easy is a quiet cluster, normal adds distractions, and hard has a milder fault and a misleading alert.",
-)
-
-
-def backend_option(command: Callable[..., None]) -> Callable[..., None]:
-    """The backend, and the images that kind's is made from."""
-    for name, text in (
-        ("prometheus", "On kind: the image to take /bin/prometheus from."),
-        ("base", "On kind: the Python image that the lab's is built on."),
-        ("node", "On kind: the nodes' image."),
-    ):
-        command = click.option(f"--{name}-image", envvar=f"GPUDRILL_{name.upper()}_IMAGE", metavar="IMAGE", help=text)(
-            command
-        )
-    text = "Where the lab runs: embedded (the default on Linux x86-64), kind (the default elsewhere) or cluster."
-    return click.option("--backend", envvar="GPUDRILL_BACKEND", metavar="NAME", help=text)(command)
 
 
 def _lab_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -113,9 +59,9 @@ def start(as_json: bool, **options: Any) -> None:
     """
     lab = _launch(options, as_json)
     if as_json:
-        output.print_json(_described(lab))
+        output.print_json(arriving.described(lab))
         return
-    _show_page(lab.description["page"])
+    arriving.show_page(lab.description["page"])
     for other in lab.status()["alerts"] if lab.description["difficulty"] == "hard" else ():
         if other["alert"] != lab.description["page"]["alert"]:
             output.say(f"{other['alert']}: {other['summary']}", click.style("ALSO", fg="yellow", bold=True) + "  ")
@@ -128,7 +74,7 @@ def start(as_json: bool, **options: Any) -> None:
         output.say("gpudrill runbook", "  Read     ")
         output.say("kubectl, ssh NODE, gpudrill query EXPR, gpudrill changes, gpudrill ask TEAM", "  Look     ")
         output.say("fix or contain it, check that it worked, then gpudrill diagnose and gpudrill submit", "  Answer   ")
-    _enter(lab)
+    arriving.enter(lab)
 
 
 @click.command()
@@ -137,19 +83,19 @@ def up(as_json: bool, **options: Any) -> None:
     """Start a healthy lab to explore."""
     lab = _launch(options | {"healthy": True}, as_json)
     if as_json:
-        output.print_json(_described(lab))
+        output.print_json(arriving.described(lab))
         return
     output.say(
         f"The lab is up, with {lab.description['nodes']} nodes and no fault. Try kubectl, ssh NODE and gpudrill query."
     )
-    _enter(lab)
+    arriving.enter(lab)
 
 
 def _launch(given: dict[str, Any], as_json: bool) -> "Lab":
     from gpudrill.lab import launcher
 
     def start(options: launcher.Options) -> "Lab":
-        with _progress() as (step, downloading):
+        with arriving.showing_progress() as (step, downloading):
             return launcher.start(options, progress=step, downloading=downloading)
 
     dry_run, options = given.pop("dry_run"), launcher.Options(**given)
@@ -164,69 +110,6 @@ def _launch(given: dict[str, Any], as_json: bool) -> "Lab":
     return start(real_nodes.confirmed(options))
 
 
-@contextlib.contextmanager
-def _progress() -> Iterator[tuple[Callable[[str], None], Callable[[str, int, int], None]]]:
-    """Bars for the first download, then one line that says what the lab is doing. All of it goes to stderr."""
-    if not sys.stderr.isatty():
-        said: set[str] = set()
-
-        def announce(name: str, _done: int, total: int) -> None:
-            if name not in said:
-                said.add(name)
-                click.echo(f"Downloading {name} ({total / 1e6:.0f} MB)", err=True)
-
-        yield (lambda _text: None), announce
-        return
-    from rich import console, progress
-
-    columns = (
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.TextColumn("{task.fields[amount]}"),
-    )
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bars:
-        tasks: dict[str, progress.TaskID] = {}
-
-        def show(key: str, text: str, done: int = 0, total: int | None = None) -> None:
-            if key not in tasks:
-                tasks[key] = bars.add_task(text, total=total, amount="")
-            bars.update(
-                tasks[key],
-                description=text,
-                completed=done,
-                amount=f"{done / 1e6:.0f} of {total / 1e6:.0f} MB" if total else "",
-            )
-
-        yield (lambda text: show("", text)), (lambda name, done, total: show(name, f"Downloading {name}", done, total))
-
-
-def _described(lab: "Lab") -> dict[str, Any]:
-    from gpudrill.console import door
-
-    return door.describe(lab)
-
-
-def _show_page(page: dict[str, str]) -> None:
-    output.say(f"{page['alert']}: {page['summary']}", click.style("PAGE", fg="red", bold=True) + "  ")
-
-
-def _enter(lab: "Lab") -> None:
-    click.echo(f"  Console  {_described(lab)['console']}")
-    backend = lab.description["backend"]
-    click.echo()
-    output.say(f"{_WHAT_IS_REAL[backend]} {_HOLDING if backend == 'cluster' else _PAST}")
-    if os.environ.get("GPUDRILL_SHELL") == str(lab.home.root):
-        return
-    if not output.is_interactive():
-        output.say('Enter the lab with `gpudrill shell`, or with `eval "$(gpudrill env)"`.')
-        return
-    from gpudrill.cli.drill_shell import open_shell
-
-    output.say("Leaving this shell keeps the lab running; `gpudrill down` stops it.")
-    click.echo()
-    open_shell(lab)
-
-
 @click.command()
 @json_option
 def shell(as_json: bool) -> None:
@@ -236,7 +119,7 @@ def shell(as_json: bool) -> None:
 
     lab = Lab()
     if as_json:
-        output.print_json(_described(lab))
+        output.print_json(arriving.described(lab))
     else:
         open_shell(lab)
 
@@ -265,7 +148,7 @@ def status(as_json: bool) -> None:
     found: dict[str, Any] = {"state": "starting" if home.running_pid() else "down"}
     if home.address.exists():
         lab = Lab()
-        found = lab.status() | _described(lab)
+        found = lab.status() | arriving.described(lab)
     if as_json:
         output.print_json(found | {"running": "kubeconfig" in found})
     elif "kubeconfig" not in found:
@@ -276,7 +159,7 @@ def status(as_json: bool) -> None:
         )
     else:
         if "page" in found:
-            _show_page(found["page"])
+            arriving.show_page(found["page"])
         states = {"paged": "a drill is in progress", "submitted": "the drill is submitted", "exploring": "no drill"}
         click.echo(f"Lab         {found['backend']}, {found['nodes']} nodes, {states[found['state']]}")
         if found["state"] == "paged" and "seconds_left" in found:
@@ -303,32 +186,3 @@ def down(as_json: bool) -> None:
         click.echo("The lab is down." if stopped else "No lab was running.")
         if str(Home().bin) in os.get_exec_path() and "GPUDRILL_SHELL" not in os.environ:
             output.say("This shell still points at it. Open a new one, or run `hash -r`, before the next drill.")
-
-
-@click.command()
-@click.option("--prepare", is_flag=True, help="Download and build what is missing.")
-@click.option("--gpu", is_flag=True, help="Check this host's real GPUs instead, and compare with its nvidia-smi.")
-@backend_option
-@bin_dir_option
-@mirror_option
-@json_option
-def doctor(prepare: bool, gpu: bool, as_json: bool, **given: Any) -> None:
-    """Check that this machine can run a lab."""
-    if gpu and prepare:
-        raise click.UsageError("--gpu only reads, so it cannot go with --prepare.")
-    if gpu:
-        gpu_host.doctor(as_json)
-    from gpudrill.lab import health, launcher
-
-    options = launcher.Options(**given)
-    if prepare:
-        with _progress() as (step, downloading):
-            health.prepare(options, step, downloading)
-    checks = health.check_machine(options)
-    sound = all(check.ok for check in checks)
-    if as_json:
-        output.print_json({"ok": sound, "checks": [vars(check) for check in checks]})
-    else:
-        for check in checks:
-            output.say(check.detail, f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<10}")
-    sys.exit(0 if sound else 1)

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from gpudrill.gateway.hijack import hijack
 from gpudrill.gateway.journal import Journal
-from gpudrill.nodeshell.access import CommandRecord, Fleet, Place
+from gpudrill.nodeshell.access import CommandRecord, Fleet, Place, find_node
 from gpudrill.nodeshell.framed import FramedTerminal
 from gpudrill.nodeshell.remote import RunsShells
 from gpudrill.schema import frames
@@ -49,12 +49,11 @@ class SshServer:
         return web.Response()
 
     async def _reach(self, host: str) -> str:
-        for name in self._fleet.nodes if host.lower() not in self._fleet.nodes else [host.lower()]:
+        if name := await find_node(host, self._fleet):
             node = await self._fleet.snapshot(name)
-            if host.lower() in (name, node.address):
-                if node.up and (node.measured or node.services["ssh"].active):
-                    return name
-                raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
+            if node.up and (node.measured or node.services["ssh"].active):
+                return name
+            raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
         raise web.HTTPNotFound(
             text=f"ssh: {host} is not a lab node, and only those can be reached from here. "
             f"{suggest(host, self._fleet.nodes)}"

@@ -23,6 +23,7 @@ FIELD_MANAGER = "platform"  # it shows in managedFields, so it says nothing abou
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 WATCH_SECONDS = 300
 REQUESTS_AT_ONCE = 8  # each further one would open a connection, and a TLS handshake costs more than it saves
+NOT_SERVED_YET = (404, 429, 503)
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -159,6 +160,17 @@ class Kube:
 
     async def create(self, item: Object) -> Object:
         return await self.request("POST", path_of(item["kind"], namespace=item["metadata"].get("namespace", "")), item)
+
+    async def create_when_possible(self, item: Object, *waiting: int) -> None:
+        """Keep trying while its kind is not being served yet, or the server answers with a status in `waiting`."""
+        while True:
+            try:
+                await self.create(item)
+                return
+            except ApiError as error:
+                if error.status not in (*NOT_SERVED_YET, *waiting):
+                    raise
+                await asyncio.sleep(0.05)
 
     async def deploy(self, item: Object) -> None:
         """Create an object, unless it exists, as `kubectl apply` would. Applying an edited copy then works."""

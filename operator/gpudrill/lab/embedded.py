@@ -11,7 +11,7 @@ from gpudrill.controller.incident import Incident
 from gpudrill.controller.operator import Operator
 from gpudrill.controller.simulated import SimulatedStage
 from gpudrill.gateway.api_proxy import Upstream
-from gpudrill.kube.client import ApiError, Kube
+from gpudrill.kube.client import Kube
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.kube.listening import serve
 from gpudrill.kubelet import usage
@@ -121,14 +121,7 @@ class EmbeddedLab:
     async def _create_drill(self) -> None:
         async with asyncio.timeout(DRILL_SECONDS):
             for item in (*manifests.read_folder("crd"), self._request.drill()):
-                while True:
-                    try:
-                        await self._cluster.kube.create(item)
-                        break
-                    except ApiError as error:
-                        if error.status not in (404, 429, 503):  # the kind is not being served yet
-                            raise
-                        await asyncio.sleep(0.05)
+                await self._cluster.kube.create_when_possible(item)
 
     async def _play_drill(self, progress: Callable[[str], None]) -> None:
         drills = self._operator.drills

@@ -26,6 +26,9 @@ class ModelFleet:
     async def snapshot(self, node: str) -> NodeSnapshot:
         return observe.snapshot(self._world, node, detailed=True)
 
+    async def node_at(self, address: str) -> str | None:
+        return next((name for name, host in self._world.hosts.items() if host.plan.address == address), None)
+
     async def act(self, node: str, action: NodeAction) -> ActionResult:
         result = actions.act(self._world, node, action)
         # Let the hardware respond, so that the next reading agrees with the new setting.

@@ -71,8 +71,8 @@ def request_for(options: Options, home: Home) -> Request:
     from gpudrill.sim.fleet import plan_fleet
 
     backend = options.chosen_backend
-    plan_fleet(options.nodes)
     _check_backend(options)
+    plan_fleet(options.nodes)
     if backend == "embedded":
         room.require_memory(options.nodes)
     seed = secrets.randbelow(1_000_000) if options.seed is None else options.seed

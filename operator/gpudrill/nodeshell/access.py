@@ -21,7 +21,22 @@ class Fleet(Protocol):
     async def snapshot(self, node: str) -> NodeSnapshot:
         """A detailed snapshot of the node as it is now."""
 
+    async def node_at(self, address: str) -> str | None: ...
+
     async def act(self, node: str, action: NodeAction) -> ActionResult: ...
+
+
+async def ask_each_for(address: str, fleet: Fleet) -> str | None:
+    """`node_at` for a fleet of a few nodes."""
+    for name in fleet.nodes:
+        if (await fleet.snapshot(name)).address == address:
+            return name
+    return None
+
+
+async def find_node(host: str, fleet: Fleet) -> str | None:
+    """The node with this name or address."""
+    return host.lower() if host.lower() in fleet.nodes else await fleet.node_at(host)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from typing import TYPE_CHECKING
 
 from gpudrill.nodeshell import limits, real_nodes
+from gpudrill.nodeshell.access import find_node
 from gpudrill.nodeshell.channel import Closed
 from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotAllowed, NotModelled, Tool
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, resolve
@@ -128,12 +129,8 @@ class ShellCall(Call):
 
     async def peer(self, name: str) -> NodeSnapshot | None:
         fleet = self.shell.visit.fleet
-        if name in fleet.nodes:
-            return await fleet.snapshot(name)
-        for other in fleet.nodes:
-            if (node := await fleet.snapshot(other)).address == name:
-                return node
-        return None
+        node = await find_node(name, fleet)
+        return await fleet.snapshot(node) if node else None
 
     async def act(self, action: NodeAction) -> ActionResult:
         self.acted = True

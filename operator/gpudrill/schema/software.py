@@ -1,6 +1,6 @@
 """The NVIDIA software on a node: its packages, the module in memory, and what the container runtime relies on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 LIBRARIES = "libnvidia-compute"
@@ -14,6 +14,23 @@ PACKAGES = {
 # The driver releases in the site's package mirror, oldest first, and the CUDA version of each.
 RELEASES = {"590.48.01": "13.1", "595.58.03": "13.2", "595.71.05": "13.2"}
 FIRST_RELEASE, *_, LATEST_RELEASE = RELEASES
+# The kernel modules, the latest loaded first. Each has its size and the modules that it needs.
+MODULES = {
+    "nfs": (569344, ()),
+    "nvidia_peermem": (16384, ("nvidia", "ib_core")),
+    "nvidia_uvm": (2166784, ("nvidia",)),
+    "nvidia_drm": (139264, ("nvidia_modeset",)),
+    "nvidia_modeset": (1929216, ("nvidia",)),
+    "nvidia": (14381056, ()),
+    "mlx5_ib": (495616, ("mlx5_core", "ib_core", "ib_uverbs")),
+    "ib_uverbs": (200704, ("ib_core",)),
+    "ib_core": (507904, ()),
+    "mlx5_core": (2514944, ()),
+}
+
+
+def module_users(name: str, loaded: Collection[str]) -> list[str]:
+    return [user for user, (_, needs) in MODULES.items() if name in needs and user in loaded]
 
 
 def package_version(release: str) -> str:

@@ -6,8 +6,9 @@ from gpudrill.schema.actions import ActionKind, ActionResult, NodeAction
 from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
 from gpudrill.schema.facts import Value, gpu_subject
 from gpudrill.schema.report import ContainerSpec
+from gpudrill.schema.software import MODULES, module_users
 from gpudrill.sim import boot, parameters, stack, stack_actions
-from gpudrill.sim.host import MODULES, SERVICES, Host
+from gpudrill.sim.host import SERVICES, Host
 from gpudrill.sim.physics import H100
 from gpudrill.sim.process import SIGNAL_NUMBERS, Process, Program, Task
 from gpudrill.sim.world import World
@@ -188,7 +189,7 @@ def _module(world: World, host: Host, action: NodeAction) -> ActionResult:
         action.name in ("nvidia_uvm", "nvidia_peermem") and not any(process.gpu_memory_mib for process in host.running)
     )
     removable |= action.name == "nvidia" and not stack.module_in_use(host)
-    if not load and (not removable or host.modules & set(MODULES[action.name])):
+    if not load and (not removable or module_users(action.name, host.modules)):
         return ActionResult("in_use")
     host.modules ^= {action.name}
     if load and action.name == "nvidia":

@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gpudrill.schema.software import MODULE
-from gpudrill.sim.host import CPUS, KERNEL_BANNER, KERNEL_VERSION, MODULES, SERVICES, Host, MountTotals
+from gpudrill.schema.software import MODULE, MODULES
+from gpudrill.sim.host import CPUS, KERNEL_BANNER, KERNEL_VERSION, SERVICES, Host, MountTotals
 from gpudrill.sim.storage import QUIET_LATENCY, READ_BYTES
 
 if TYPE_CHECKING:

@@ -40,19 +40,6 @@ SERVICES = {
     "containerd": ("containerd container runtime", "/usr/bin/containerd"),
     "kubelet": ("kubelet: The Kubernetes Node Agent", "/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml"),
 }
-# Each module, and the modules that use it.
-MODULES = {
-    "nvidia": ("nvidia_uvm", "nvidia_peermem", "nvidia_modeset"),
-    "nvidia_uvm": (),
-    "nvidia_modeset": ("nvidia_drm",),
-    "nvidia_drm": (),
-    "nvidia_peermem": (),
-    "mlx5_core": ("mlx5_ib",),
-    "mlx5_ib": (),
-    "ib_core": ("mlx5_ib", "ib_uverbs", "nvidia_peermem"),
-    "ib_uverbs": ("mlx5_ib",),
-    "nfs": (),
-}
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from gpudrill.kube.client import path_of
 from gpudrill.lab.cluster.held import HeldCluster
 from gpudrill.lab.cluster.node import FRESH_SECONDS, RealNode
+from gpudrill.nodeshell.access import ask_each_for
 from gpudrill.schema import objects
 from gpudrill.schema.actions import ActionResult, NodeAction
 from gpudrill.schema.effects import Circumstance, Effect
@@ -47,6 +48,9 @@ class RealFleet:
         except LabError:
             return held.unreachable()
         return held.snapshot()
+
+    async def node_at(self, address: str) -> str | None:
+        return await ask_each_for(address, self)
 
     async def act(self, node: str, action: NodeAction) -> ActionResult:
         held = self._held[node]

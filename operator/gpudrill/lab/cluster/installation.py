@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gpudrill.content import manifests, variables
 from gpudrill.content.parsing import load_yaml
-from gpudrill.kube.client import ApiError, Kube, path_of
+from gpudrill.kube.client import NOT_SERVED_YET, ApiError, Kube, path_of
 from gpudrill.lab.cluster import survey
 from gpudrill.lab.cluster.site import STORAGE, Site
 from gpudrill.schema import objects
@@ -88,7 +88,7 @@ async def _until_served(kube: Kube, drill: Object) -> None:
                     if "nodes" in (await kube.request("POST", path_of("Drill"), drill, dryRun="All"))["spec"]:
                         return
                 except ApiError as error:
-                    if error.status not in (404, 429, 503):
+                    if error.status not in NOT_SERVED_YET:
                         raise
                 await asyncio.sleep(0.2)
     raise LabError(f"The cluster did not serve Drills within {WAIT_SECONDS} seconds.")

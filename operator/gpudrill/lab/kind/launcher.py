@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from gpudrill.content import library
-from gpudrill.kube.client import TRANSIENT, ApiError, Kube, path_of
+from gpudrill.kube.client import TRANSIENT, Kube, path_of
 from gpudrill.lab import access, workspace
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home, write_atomically
@@ -107,7 +107,7 @@ async def _play(
                 progress("Resetting the cluster")
                 await kube.delete(_DRILL)
                 await _set_up(kube, request, content)
-                await _create(kube, request.drill())
+                await kube.create_when_possible(request.drill(), 409)  # the last drill may still be going
                 status = await _follow(kube, request, progress)
                 secret = await kube.request("GET", path_of("Secret", names.ACCESS))
         except TimeoutError:
@@ -133,17 +133,6 @@ async def _set_up(kube: Kube, request: Request, content: bytes | None) -> None:
         metadata = {"namespace": names.NAMESPACE, "name": names.CONTENT.partition("/")[2]}
         data = {names.CONTENT_KEY: base64.b64encode(content).decode()}
         await kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data})
-
-
-async def _create(kube: Kube, drill: Object) -> None:
-    while True:
-        try:
-            await kube.create(drill)
-            return
-        except ApiError as error:
-            if error.status not in (404, 409):  # the kind is not served yet, or the last drill is still going
-                raise
-            await asyncio.sleep(POLL_SECONDS)
 
 
 async def _follow(kube: Kube, request: Request, progress: Progress) -> Object:

@@ -5,25 +5,7 @@ from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotModelled, Tool
 from gpudrill.schema.actions import NodeAction
 from gpudrill.schema.snapshot import NodeSnapshot
-from gpudrill.schema.software import MODULE
-
-# The latest loaded comes first. Each has its size and the modules that it needs.
-MODULES = {
-    "nfs": (569344, ()),
-    "nvidia_peermem": (16384, ("nvidia", "ib_core")),
-    "nvidia_uvm": (2166784, ("nvidia",)),
-    "nvidia_drm": (139264, ("nvidia_modeset",)),
-    "nvidia_modeset": (1929216, ("nvidia",)),
-    "nvidia": (14381056, ()),
-    "mlx5_ib": (495616, ("mlx5_core", "ib_core", "ib_uverbs")),
-    "ib_uverbs": (200704, ("ib_core",)),
-    "ib_core": (507904, ()),
-    "mlx5_core": (2514944, ()),
-}
-
-
-def _users(node: NodeSnapshot, name: str) -> list[str]:
-    return [user for user, (_, needs) in MODULES.items() if name in needs and user in node.modules]
+from gpudrill.schema.software import MODULE, MODULES, module_users
 
 
 def _references(node: NodeSnapshot, name: str) -> int:
@@ -38,7 +20,7 @@ async def lsmod(call: Call) -> int:
     parse(call.args).without_operands()
     lines = [Line("Module                  Size  Used by")]
     for name in (name for name in MODULES if name in call.node.modules):
-        users = _users(call.node, name)
+        users = module_users(name, call.node.modules)
         count = len(users) + _references(call.node, name)
         text = f"{name:<19} {MODULES[name][0]:8}  {count} {','.join(users)}".rstrip()
         lines.append(Line(text, fabric.in_module_line(call.node, name, users)))
@@ -82,7 +64,8 @@ async def rmmod(call: Call) -> int:
         if name not in node.modules:
             problem = "is not currently loaded"
         elif (await call.act(NodeAction("unload_module", name=name))).refusal:
-            problem = f"is in use by: {' '.join(_users(node, name))}" if _users(node, name) else "is in use"
+            users = module_users(name, node.modules)
+            problem = f"is in use by: {' '.join(users)}" if users else "is in use"
         else:
             continue
         await call.error(f"rmmod: ERROR: Module {name} {problem}")
