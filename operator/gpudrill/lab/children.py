@@ -26,8 +26,11 @@ class Children:
         self._programs = programs
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, name: str, flags: Mapping[str, object]) -> None:
-        """Run a program in the private folder, with none of the user's environment (proxies, KUBECONFIG)."""
+    def start(self, name: str, flags: Mapping[str, object], garbage_percent: int = 100) -> None:
+        """Run a Go program in the private folder, with none of the user's environment (proxies, KUBECONFIG).
+
+        Its heap grows by `garbage_percent` between collections.
+        """
         with (self._home.logs / f"{name}.log").open("wb") as log:
             try:
                 self._running[name] = subprocess.Popen(
@@ -36,7 +39,7 @@ class Children:
                         *(f"--{flag}" if value is True else f"--{flag}={value}" for flag, value in flags.items()),
                     ],
                     cwd=self._home.private,
-                    env={"HOME": str(self._home.private)},
+                    env={"HOME": str(self._home.private), "GOGC": str(garbage_percent)},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

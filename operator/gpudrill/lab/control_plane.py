@@ -112,7 +112,7 @@ class ControlPlane:
         }
         if pace.large:  # it would write to every node again at 100, 500, 1,000 and 2,000
             flags["controllers"] = "*,-ttl-controller"
-        self._children.start("kube-controller-manager", self._client_flags | flags)
+        self._children.start("kube-controller-manager", self._client_flags | flags, garbage_percent=50)
 
     @property
     def _client_flags(self) -> dict[str, object]:
