@@ -6,6 +6,7 @@ import pytest
 
 import worlds
 from gpudrill.programs.training import bad_kernel
+from gpudrill.schema.pace import MAX_NODES
 from gpudrill.schema.report import NodeReport
 from gpudrill.sim import parameters
 
@@ -29,6 +30,13 @@ def test_a_narrow_link_slows_the_run_at_full_clocks():
     worlds.run(world, 120)
     assert reading(first, "training_step_seconds") > 1.25 * reading(first, "training_step_baseline_seconds")
     assert world.physics.clock[:2].min() > 1900
+
+
+def test_the_job_that_fills_the_largest_fleet_leaves_the_storage_quiet():
+    world = worlds.new_world()
+    [trainer] = worlds.train(world, "gpu-01")
+    worlds.run(world, 120)
+    assert 0 < trainer.reader.wanted * MAX_NODES < 0.1 * world.volumes["datasets"].bandwidth
 
 
 def test_a_batch_ramp_lengthens_the_step_and_keeps_the_throughput():

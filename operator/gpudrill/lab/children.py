@@ -26,10 +26,10 @@ class Children:
         self._programs = programs
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, name: str, flags: Mapping[str, object], garbage_percent: int = 100) -> None:
+    def start(self, name: str, flags: Mapping[str, object], garbage_percent: int = 50) -> None:
         """Run a Go program in the private folder, with none of the user's environment (proxies, KUBECONFIG).
 
-        Its heap grows by `garbage_percent` between collections.
+        Its heap grows by `garbage_percent` between collections. Go's own 100 spends memory to save a little time.
         """
         with (self._home.logs / f"{name}.log").open("wb") as log:
             try:

@@ -78,6 +78,7 @@ class ControlPlane:
                 "feature-gates": "TranslateStreamCloseWebsocketRequests=false",
                 "profiling": "false",
             },
+            garbage_percent=85,
         )
 
     def wait_for_api_server(self, path: str) -> None:
@@ -112,7 +113,7 @@ class ControlPlane:
         }
         if pace.large:  # it would write to every node again at 100, 500, 1,000 and 2,000
             flags["controllers"] = "*,-ttl-controller"
-        self._children.start("kube-controller-manager", self._client_flags | flags, garbage_percent=50)
+        self._children.start("kube-controller-manager", self._client_flags | flags)
 
     @property
     def _client_flags(self) -> dict[str, object]:

@@ -57,7 +57,6 @@ class Prometheus:
                 "query.max-samples": 10_000_000,
                 "query.timeout": "30s",
             },
-            garbage_percent=40,
         )
 
     async def _call(self, method: str, path: str, data: bytes | None = None) -> bytes:
