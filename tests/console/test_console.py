@@ -296,7 +296,7 @@ def test_every_panel_and_layer_finds_series(cli):
 
 @pytest.mark.parametrize("path", sorted(grafana.FOLDER.glob("*.json")), ids=lambda path: path.stem)
 def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
-    board, now = json.loads(path.read_text()), call(cli, "desk")["result"]["now"]
+    board = json.loads(path.read_text())
     names = [variable["name"] for variable in board["templating"]["list"]]
 
     def get(route, **fields):
@@ -313,8 +313,9 @@ def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
     for variable in board["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", filled(variable["query"])).groups()
         assert get(f"label/{label}/values", **{"match[]": selector}), variable["name"]
-    for target in (target for found in board["panels"] for target in found.get("targets", ())):
-        expression = filled(target["expr"])
+
+    def finds_series(target):
+        expression, now = filled(target["expr"]), call(cli, "desk")["result"]["now"]
         if target.get("instant"):
             rows = get("query", query=expression, time=now)["result"]
         else:
@@ -322,6 +323,10 @@ def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
         assert rows or any(name in expression for name in (*ONLY_IN_TROUBLE, "ALERTS")), expression
         wanted = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))) - {"GPU_I_PROFILE", "GPU_I_ID"}
         assert all(wanted <= row["metric"].keys() for row in rows), expression
+        return True
+
+    for target in (target for found in board["panels"] for target in found.get("targets", ())):
+        labs.eventually(lambda target=target: finds_series(target))  # a new workload's series take a scrape or two
 
 
 def test_a_killed_console_comes_back_at_its_address_and_it_ends_with_the_lab(cli, page):

@@ -105,7 +105,8 @@ def test_the_operator_reports_on_its_drill_and_takes_it_back(tmp_path):
         assert cli.get("pods,jobs,deployments,daemonsets", "-A")["items"] == []
 
         create("third", seed=2)
-        labs.eventually(lambda: drill("third").get("status", {}).get("phase") == "Running", 90)
+        labs.eventually(lambda: drill("third").get("status", {}).get("phase") in ("Running", "Failed"), 90)
+        assert drill("third")["status"]["phase"] == "Running", drill("third")["status"]
         cli.kubectl("wait", "pods", "-n", "research", "--all", "--for=condition=Ready")
 
 

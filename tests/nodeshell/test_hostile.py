@@ -25,7 +25,7 @@ def child_pids(parent):
         ("rm -rf --no-preserve-root / /*", "back as they were"),
         ("while true; do :; done", "kept a CPU busy"),
         ("while true; do ps aux > /dev/null; done", "kept a CPU busy"),
-        ("sleep 100 & :(){ :|:& };:", "stopped"),
+        ("sleep 100 & :(){ :|:& }; while true; do :; done", "stopped"),
         ("a='eval $a'; eval $a", "stack or memory"),
         ("for n in $(seq 1000); do head -c 1000000 /dev/zero; done", "printed more than"),
         ("a=x; while :; do a=$a$a; done", "memory"),

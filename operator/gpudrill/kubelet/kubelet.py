@@ -180,8 +180,9 @@ class Kubelet:
             self._last_writes[item["kind"]] = item
 
     async def _renew_leases(self) -> None:
-        """The nodes take turns, evenly spaced."""
-        pause, due = self._world.pace.lease / len(self.nodes), time.monotonic()
+        """The nodes take turns, evenly spaced. A small fleet begins a round late, so all have a lease at once."""
+        pace = self._world.pace
+        pause, due = pace.lease / len(self.nodes), time.monotonic() - (0 if pace.large else pace.lease)
         for renewal in itertools.count(1):
             for name, node in self.nodes.items():
                 if node.alive:
@@ -189,7 +190,7 @@ class Kubelet:
                     if name in self._owing_status or renewal % RENEWALS_PER_REPORT == 0:
                         self._owing_status.discard(name)
                         self._queue.add(name)
-                due = max(due + pause, time.monotonic() - self._world.pace.lease)  # one round late at most
+                due = max(due + pause, time.monotonic() - pace.lease)  # one round late at most
                 await asyncio.sleep(due - time.monotonic())
 
     async def _renew(self, name: str) -> None:

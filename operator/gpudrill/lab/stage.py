@@ -138,6 +138,8 @@ class LabStage:
 
     async def run_until(self, at: float) -> None:
         world, kubelet = self.world, self._kubelet
+        if self._live.is_set():  # a later Drill has no past, but its steps still need the pods to have started
+            await wait_for(self._is_at_rest, at - world.now)
         while not self._live.is_set() and min(at, time.time()) - world.now > 0.01:
             busy = world.now - kubelet.changed_at < CALM_SECONDS
             self.tick(min(at, time.time(), self._next_sample, world.now + (BUSY_TICK if busy else world.pace.tick)))

@@ -28,7 +28,9 @@ class Model:
 _SEQUENCE_BYTES = 8192 * 4  # of token ids
 
 MODELS = {
-    "llama-8b": Model(2.28, 0.12, 1.0, 2, 2 * _SEQUENCE_BYTES, 0.9, 32e9, 71420, 24e9, 112 * 10**9, 1.9, offload_bytes=12e9),
+    "llama-8b": Model(
+        2.28, 0.12, 1.0, 2, 2 * _SEQUENCE_BYTES, 0.9, 32e9, 71420, 24e9, 112 * 10**9, 1.9, offload_bytes=12e9
+    ),
     "llama-3b": Model(1.9, 0.06, 0.97, 4, 4e5, 0.7, 13e9, 41850, 24e9, 45 * 10**9, 1.1, activation_share=0.67),
     "mixtral-8x7b": Model(1.9, 0.8, 0.95, 2, 2 * _SEQUENCE_BYTES, 0.9, 280e9, 73160, 24e9, 650 * 10**9, 1.7),
     "vit-large": Model(0.42, 0.03, 0.93, 256, 150e6, 2.0, 1.2e9, 52876, 18e9, 5 * 10**9, 2.6),
