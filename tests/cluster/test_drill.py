@@ -82,7 +82,7 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path
         ("nvidia-smi -e 0", "gpudrill:"),
         ("nvidia-smi -mig 1", "gpudrill:"),
         ("nvidia-smi -r", "In use by another client"),
-        (f"kill {agent}", "No such process"),
+        (f"kill {agent}", "not among the GPU processes"),
     ):
         done = drills.run("ssh", node, command, status=None)
         assert done.returncode and why in done.stdout + done.stderr, command
