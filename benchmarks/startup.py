@@ -14,13 +14,16 @@ REST_SECONDS = 30
 
 
 def main() -> None:
-    floor = statistics.median(bare_control_plane() for _ in range(3))
-    show("bare control plane", floor, "s")
+    starts, floors = [], []
     with subject() as lab:
         for scenario in sys.argv[1:] or {row["page"]: row["id"] for row in lab.json("scenario", "list")}.values():
             lab.json("down")
-            seconds = lab.start(scenario)
-            show(f"start {scenario}", seconds, "s", f"{seconds / floor:.1f} x")
+            floors.append(bare_control_plane())  # each time, since a shared machine's speed drifts
+            starts.append(lab.start(scenario))
+            show(f"start {scenario}", starts[-1], "s", f"{starts[-1] / floors[-1]:.1f} x")
+        start, floor = statistics.median(starts), statistics.median(floors)
+        show("bare control plane, median", floor, "s")
+        show("start, median", start, "s", f"{start / floor:.1f} x")
         time.sleep(CALM_SECONDS)
         show("at rest", lab.cores(REST_SECONDS), "cores")
         show("at rest", lab.megabytes(), "MB")
