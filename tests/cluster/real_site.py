@@ -44,7 +44,7 @@ def on(node, *command, **options):
 
 @contextlib.contextmanager
 def someone_elses_process(node):
-    program = f"import stand_in, sys; stand_in.Client('{host(node).gpus[1].uuid}'); print(flush=True); sys.stdin.read()"
+    program = f"import stand_in, sys; stand_in.Client('{host(node).gpus[0].uuid}'); print(flush=True); sys.stdin.read()"
     (plugin,) = get("pods", "-n", "gpu-operator", "--field-selector", f"spec.nodeName={node}")["items"]
     command = [
         "kubectl",
