@@ -71,6 +71,8 @@ class Lab:
 
     def _call(self, name: str, **arguments: object) -> Any:
         reply = self._post(f"/lab/{name}", json.dumps(arguments), {"Authorization": self.authorization})
+        if "ended" in reply:
+            raise self._failure(reply["ended"])
         if "error" in reply:
             raise (UsageError if reply["exit_status"] == UsageError.exit_status else LabError)(reply["error"])
         return reply["result"]

@@ -10,7 +10,7 @@ from gpudrill.controller.incident import Stage
 from gpudrill.grading import coaching
 from gpudrill.lab.attempt import Attempt
 from gpudrill.lab.children import Children
-from gpudrill.schema.errors import GpudrillError, UsageError
+from gpudrill.schema.errors import GpudrillError, LabError, UsageError
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Entry
 
@@ -29,7 +29,13 @@ class Service:
             raise web.HTTPNotFound
         try:
             return web.json_response({"result": await call(**await request.json())})
-        except GpudrillError as error:
+        except Exception as error:
+            try:
+                self.children.check()  # a call that was cut off says less than the death that cut it
+            except LabError as death:
+                return web.json_response({"ended": str(death)}, status=503)
+            if not isinstance(error, GpudrillError):
+                raise
             return web.json_response({"error": str(error), "exit_status": error.exit_status}, status=400)
 
     async def call_status(self) -> Object:
