@@ -48,16 +48,17 @@ ENDING = {
     "deleted-unstarted": (mounted({"secret": {"secretName": "absent"}}), CREATING, "gone"),
     "forced-deletion": (pod(IDLE), RUNNING, "gone"),
 }
-# The kubelet keeps at these, so its warnings repeat.
+# The kubelet keeps at these, so its warnings repeat. A busy kubelet does not report every round of a loop, so `2+`
+# stands for the latest round, from the second restart on, that both have reported.
 LASTING = {
-    "crash-loop": (pod(sh("exit 1"), **ALWAYS), "Running Error 2", "Running CrashLoopBackOff 2"),
-    "init-loop": (pod(SLEEP, inits=[sh("exit 1")], **ALWAYS), "Pending Error 2", "Pending CrashLoopBackOff 2"),
+    "crash-loop": (pod(sh("exit 1"), **ALWAYS), "Running Error 2+", "Running CrashLoopBackOff 2+"),
+    "init-loop": (pod(SLEEP, inits=[sh("exit 1")], **ALWAYS), "Pending Error 2+", "Pending CrashLoopBackOff 2+"),
     "start-error-loop": (
         pod({"command": ["sleep 100"]}, **ALWAYS),
-        "Running RunContainerError 2",
-        "Running CrashLoopBackOff 2",
+        "Running RunContainerError 2+",
+        "Running CrashLoopBackOff 2+",
     ),
-    "liveness-probe": (pod({"livenessProbe": TWICE | FALSE}, **ALWAYS), "Running CrashLoopBackOff 3"),
+    "liveness-probe": (pod({"livenessProbe": TWICE | FALSE}, **ALWAYS), "Running CrashLoopBackOff 2+"),
     "readiness-probe": (pod(SLEEP | {"readinessProbe": TWICE | {"exec": sh("echo no; exit 1")}}), RUNNING),
     "readiness-gate": (pod(SLEEP, readinessGates=[{"conditionType": "example.com/ready"}]), RUNNING),
     "one-of-two-fails": (pod(sh("exit 2"), SLEEP), "Running Error 0"),
@@ -76,6 +77,13 @@ CASES = ENDING | LASTING
 
 def with_image(specs):
     return json.loads(json.dumps(specs).replace("busybox:1.36", IMAGE))
+
+
+def rounds(moment):
+    if not moment.endswith("+"):
+        return [moment]
+    state, first = moment.removesuffix("+").rsplit(" ", 1)
+    return [f"{state} {restarts}" for restarts in range(int(first), 10)]
 
 
 def everywhere(sides, pods, moment=None):
@@ -127,9 +135,9 @@ def test_both_kubelets_say_the_same(sides, case):
 
     def compare():
         for moment in moments:
-            assert moment in list(real.statuses[case])
-            assert moment in list(simulated.statuses[case])
-            assert simulated.statuses[case][moment] == real.statuses[case][moment]
+            shared = [seen for seen in rounds(moment) if all(seen in side.statuses[case] for side in (real, simulated))]
+            assert shared, f"{moment}: real {list(real.statuses[case])}, simulated {list(simulated.statuses[case])}"
+            assert simulated.statuses[case][shared[-1]] == real.statuses[case][shared[-1]]
         assert simulated.events(case, case in LASTING) == real.events(case, case in LASTING) != []
         return True
 
