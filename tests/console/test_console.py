@@ -194,6 +194,8 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(panel(page, "Step time").locator("path.js-line")).to_have_count(2)
 
     # The fix and part of the diagnosis come from the terminal.
+    cli.kubectl("label", "node", cli.node, "suspect=yes")
+    expect(entries.last).to_contain_text("harmless change")
     cli.run("ssh", cli.node, "nvidia-smi -pl 700")
     cli.run("diagnose", "--cause", "power-limit")
     expect(page.get_by_label("Cause")).to_have_value("power-limit")
@@ -229,6 +231,7 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(panel(page, "Points won and lost")).to_contain_text(f"Entry {len(before) + 1} shows the result")
     moments = page.locator(".timeline li")
     expect(moments.filter(has_text="nvidia-smi -pl 700")).to_have_count(1)
+    expect(moments.filter(has_text="harmless change")).to_have_count(1)
     expect(page.locator(".story .annotation")).to_have_count(moments.count())
     assert page.faults == []
     assert len(page.blocked) <= 1  # Plotly's styles for maps

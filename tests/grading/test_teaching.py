@@ -6,6 +6,7 @@ from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB,
 from gpudrill.grading.coaching import guide, next_hint
 from gpudrill.grading.debrief import debrief
 from gpudrill.grading.score import grade
+from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import Fact
 
 SLOW, CLOCK = Fact(JOB, "step.slowdown", 1.4), Fact(GPU, "clock.sm", 1300.0)
@@ -88,6 +89,14 @@ def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
     assert list(lessons.rivals)[:2] == ["power-limit", "rack-cooling"]
     assert f"kubectl cordon {NODE}" in lessons.shortest_route
     assert len(lessons.own_route) == 5
+
+
+def test_a_step_that_could_hurt_nobody_is_in_the_timeline_too():
+    saved = Effect("set", JOB, "checkpoint", harmless=True)
+    assert [moment.text for moment in debrief(attempt(steps=[[HOT], [saved], [saved, *DRAIN]])).timeline[2:-1]] == [
+        "You made a harmless change in entry 2 (command 2).",
+        "You made a change in entry 3 (command 3).",
+    ]
 
 
 def test_the_ticket_claims_only_what_the_attempt_supports():

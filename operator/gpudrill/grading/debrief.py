@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gpudrill.grading import conduct, evidence, outcome, score
 from gpudrill.grading.commands import commands_of
 from gpudrill.schema.facts import FIELDS, Fact
-from gpudrill.schema.record import Moment, Record
+from gpudrill.schema.record import Entry, Moment, Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +24,7 @@ class Debrief:
 
 
 def debrief(record: Record) -> Debrief:
-    own = [
-        Moment(at=entry.changed_at or entry.at, text=f"You made a change in entry {entry.id} ({entry.command}).")
-        for entry in record.journal
-        if any(not effect.harmless for effect in entry.effects)
-    ]
+    own = [_change(entry) for entry in record.journal if entry.effects]
     ends = [
         Moment(at=record.paged_at, text=f"{record.page.alert} paged you."),
         Moment(at=record.submitted_at, text="You submitted."),
@@ -54,6 +50,11 @@ def shortest_route(record: Record) -> list[str]:
 def describe_fact(fact: Fact) -> str:
     meaning = f" ({FIELDS[fact.field]})" if fact.field in FIELDS else ""
     return evidence.reading(fact) + meaning
+
+
+def _change(entry: Entry) -> Moment:
+    kind = "harmless change" if all(effect.harmless for effect in entry.effects) else "change"
+    return Moment(at=entry.changed_at or entry.at, text=f"You made a {kind} in entry {entry.id} ({entry.command}).")
 
 
 def _missed(record: Record) -> list[str]:

@@ -87,7 +87,7 @@ function describe({ unit, band, cut }, lines) {
 }
 
 function pageAndChanges() {
-  const changes = lab.desk.journal.filter((entry) => entry.change).map(({ at }) => ({ at, kind: "change" }));
+  const changes = lab.desk.journal.filter((entry) => entry.acted).map(({ at }) => ({ at, kind: "change" }));
   return lab.desk.paged_at ? [{ at: lab.desk.paged_at, kind: "page" }, ...changes] : changes;
 }
 

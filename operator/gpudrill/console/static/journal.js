@@ -37,7 +37,7 @@ function row(entry, cited, open) {
         "span.about",
         h("time", clock(entry.at)),
         entry.broad && tag("overview", "plain", OVERVIEW),
-        entry.change && tag("change", "warn"),
+        entry.acted && (entry.change ? tag("change", "warn") : tag("harmless change")),
         cited && tag("✓ cited", "accent"),
       ),
     ),
