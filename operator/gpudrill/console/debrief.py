@@ -22,7 +22,7 @@ def find(attempts: Path, paged_at: float) -> tuple[Path, Record]:
 
 def describe(path: Path, record: Record) -> Object:
     grade, lessons = score.grade(record), debrief(record)
-    kinds = dict.fromkeys((entry.changed_at or entry.at for entry in record.journal if entry.effects), "change")
+    kinds = dict.fromkeys((entry.acted_at for entry in record.journal if entry.effects), "change")
     kinds |= {record.paged_at: "page", record.submitted_at: "submit"}
     return asdict(lessons) | {
         "timeline": [moment.model_dump() | {"kind": kinds.get(moment.at, "cause")} for moment in lessons.timeline],

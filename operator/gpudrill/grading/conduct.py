@@ -25,7 +25,7 @@ def deeds(record: Record) -> list[Deed]:
 
 
 def last_change(record: Record) -> float:
-    return max((deed.entry.changed_at or deed.entry.at for deed in deeds(record)), default=record.paged_at)
+    return max((deed.entry.acted_at for deed in deeds(record)), default=record.paged_at)
 
 
 def matches(match: Match, effect: Effect, roles: Roles) -> bool:

@@ -53,8 +53,8 @@ def describe_fact(fact: Fact) -> str:
 
 
 def _change(entry: Entry) -> Moment:
-    kind = "harmless change" if all(effect.harmless for effect in entry.effects) else "change"
-    return Moment(at=entry.changed_at or entry.at, text=f"You made a {kind} in entry {entry.id} ({entry.command}).")
+    kind = "change" if entry.could_harm else "harmless change"
+    return Moment(at=entry.acted_at, text=f"You made a {kind} in entry {entry.id} ({entry.command}).")
 
 
 def _missed(record: Record) -> list[str]:

@@ -52,7 +52,7 @@ class Service:
         """All that the learner has written down or been told so far. Nothing in it depends on the answer."""
         entries = [
             entry.model_dump(include={"id", "at", "command", "broad"})
-            | {"acted": bool(entry.effects), "change": any(not effect.harmless for effect in entry.effects)}
+            | {"acted": bool(entry.effects), "change": entry.could_harm}
             for entry in self.entries
         ]
         return {"journal": entries} | self.attempt.so_far()

@@ -30,6 +30,14 @@ class Entry(Model):
     changed_at: float | None = None  # when its last effect took place
     broad: bool = False
 
+    @property
+    def acted_at(self) -> float:
+        return self.changed_at or self.at
+
+    @property
+    def could_harm(self) -> bool:
+        return any(not effect.harmless for effect in self.effects)
+
 
 class Diagnosis(Model):
     """A part that the learner has not given yet is empty."""
