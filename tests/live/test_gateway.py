@@ -152,6 +152,32 @@ def test_a_query_shows_the_series_that_can_be_picked_out_in_its_result(cli, expr
     assert hot == [on_screen, implied]
 
 
+def test_a_query_of_many_metrics_shows_what_each_would_alone(cli):
+    def seen(expression):
+        cli.query(expression)
+        return {(fact.subject, fact.field, fact.implied) for fact in last(cli).facts}
+
+    names = ("DCGM_FI_DEV_GPU_TEMP", "node_load1", "kube_pod_container_resource_requests")
+    each = [seen(name) for name in names]
+    assert (cli.gpu, "temperature", False) in each[0]
+    assert seen(f"{{__name__=~'{'|'.join(names)}'}}") == set().union(*each)
+
+
+def test_a_row_for_a_node_shows_the_gpu_nearest_to_its_value(cli):
+    cli.query("max by (Hostname) (DCGM_FI_DEV_GPU_TEMP)")
+    assert max(shown(cli, cli.node, "temperature")) > 85
+    cli.query("min by (Hostname) (DCGM_FI_DEV_GPU_TEMP)")
+    assert max(shown(cli, cli.node, "temperature")) < 80
+
+
+def test_a_range_keeps_the_lowest_and_the_highest_reading(cli):
+    expression = f"DCGM_FI_DEV_GPU_TEMP{{Hostname='{cli.node}', gpu='{cli.index}'}}"
+    cli.run("query", expression, "--range", "70m")
+    readings = shown(cli, cli.gpu, "temperature")
+    assert len(readings) <= 3
+    assert min(readings) < 80 < 85 < max(readings)
+
+
 def test_a_bad_query_gets_prometheuss_own_reason(cli):
     assert "parse error" in cli.run("query", "rate(up", status=2).stderr
 

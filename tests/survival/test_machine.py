@@ -1,5 +1,6 @@
 """A machine that sleeps, fills its disk, takes a port, loses a download, or has other users."""
 
+import contextlib
 import http.server
 import json
 import os
@@ -15,7 +16,7 @@ import psutil
 import pytest
 
 import labs
-from gpudrill.lab import binaries, naps
+from gpudrill.lab import api, binaries, naps
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import LabError
@@ -95,16 +96,30 @@ def test_another_user_can_reach_nothing(cli):
     assert (cli.home / "lab/private/etcd:0").is_socket()
 
 
-def test_a_nap_is_played_as_a_past_and_is_not_the_learners_time(cli):
+@contextlib.contextmanager
+def asleep(cli):
     sleepers = [psutil.Process(pid) for pid in labs.processes_of(cli.home)]
     for process in sleepers:
         process.suspend()
     try:
-        time.sleep(NAP_SECONDS)
+        yield
     finally:
-        woke = time.time()
         for process in sleepers:
             process.resume()
+
+
+def test_a_lab_that_is_slow_to_answer_is_not_given_up_for_lost(cli, monkeypatch):
+    lab = Lab(Home(cli.home))
+    with monkeypatch.context() as patch, asleep(cli), pytest.raises(LabError, match=r"busy.* in 1 s\. Try again"):
+        patch.setattr(api, "REPLY_SECONDS", 1 - lab.description["nodes"])
+        lab.query("up")
+    assert lab.query("up")["result"]
+
+
+def test_a_nap_is_played_as_a_past_and_is_not_the_learners_time(cli):
+    with asleep(cli):
+        time.sleep(NAP_SECONDS)
+        woke = time.time()
     samples = f"count_over_time(up{{job='node-exporter'}}[{NAP_SECONDS - 10}s] @ {woke - 5})"
     labs.eventually(lambda: len(cli.query(f"{samples} >= {NAP_SECONDS // 30 - 1}")) == 6, 60)
     cli.kubectl("wait", "nodes", "--all", "--for=condition=Ready", "--timeout=60s")

@@ -14,7 +14,7 @@ from typing import Any
 
 import promql_parser
 
-from gpudrill.schema.facts import Fact, Value, gpu_subject
+from gpudrill.schema.facts import Fact, Value, gpu_subject, is_measurement
 from gpudrill.schema.objects import Object
 from gpudrill.telemetry.readings import READINGS, About, Reading
 
@@ -109,7 +109,10 @@ async def query_facts(
 ) -> tuple[list[Fact], bool]:
     """The facts, and whether the query was a dump. Each series is read at most once in `finest` seconds."""
     rows = result["result"] if result["resultType"] in ("vector", "matrix") else []
-    returned = {row["metric"]["__name__"] for row in rows if "__name__" in row["metric"]}
+    returned: dict[str, list[Object]] = {}
+    for row in rows:
+        returned.setdefault(row["metric"].get("__name__", ""), []).append(row)
+    unnamed = returned.pop("", [])
     facts: list[Fact] = []
     for selector in selectors(expression):
         last = end - selector.offset
@@ -117,9 +120,10 @@ async def query_facts(
         step = max((last - first) / MOST_POINTS, finest)
         first = last - math.floor((last - first) / step) * step
         for metric in [selector.metric] if selector.metric else sorted(returned):
+            own = rows if selector.metric else returned[metric] + unnamed
             for reading in READINGS.get(metric, ()):
                 text = reading.expression.replace("METRIC", metric).replace("{}", f"{{{selector.matchers}}}")
-                facts += _facts(reading, await evaluate(text, first, last, step), rows)
+                facts += _facts(reading, await evaluate(text, first, last, step), own)
     return facts, len(returned) > MOST_METRICS
 
 
@@ -128,23 +132,32 @@ def _facts(reading: Reading, series: list[Object], rows: list[Object]) -> Iterat
     named = [(subject, found) for found in series if (subject := _subject(reading.about, found["metric"]))]
     present = {label for _, found in named for label in found["metric"]}
     shown: set[int] = set()
+    of_nodes: dict[int, str] = {}  # series that stand for all the GPUs of their node
     for keys in {tuple(label for label in known if label in row["metric"] and label in present) for row in rows}:
-        groups: dict[tuple[str | None, ...], list[int]] = {}
-        for index, (_, found) in enumerate(named):
-            groups.setdefault(tuple(found["metric"].get(key) for key in keys), []).append(index)
-        for row in rows:
-            members = groups.get(tuple(row["metric"].get(key) for key in keys), [])
+        rows_with = _grouped(rows, keys)
+        for values, members in _grouped([found for _, found in named], keys).items():
+            if values not in rows_with:
+                continue
             subjects = {named[index][0] for index in members}
             if len(subjects) == 1 or (
                 reading.about in ("pod", "gpu's pod") and len({_stem(name) for name in subjects}) == 1
             ):
                 shown.update(members)
             elif reading.about == "gpu" and len(nodes := {subject.partition("/")[0] for subject in subjects}) == 1:
-                yield from _points(
-                    reading, nodes.pop(), _typical([named[index][1] for index in members], row), implied=False
-                )
+                folded, node = {index: named[index][1] for index in members}, nodes.pop()
+                of_nodes |= {_typical(folded, rows[place]): node for place in rows_with[values]}
+    for index, node in of_nodes.items():
+        yield from _points(reading, node, named[index][1], implied=False)
     for index, (subject, found) in enumerate(named):
         yield from _points(reading, subject, found, implied=index not in shown)
+
+
+def _grouped(series: list[Object], keys: tuple[str, ...]) -> dict[tuple[str | None, ...], list[int]]:
+    """The positions of the series, by their values for these labels."""
+    groups: dict[tuple[str | None, ...], list[int]] = {}
+    for index, found in enumerate(series):
+        groups.setdefault(tuple(map(found["metric"].get, keys)), []).append(index)
+    return groups
 
 
 def _stem(pod: str) -> str:
@@ -152,24 +165,28 @@ def _stem(pod: str) -> str:
     return pod.rpartition("-")[0].rstrip("0123456789")
 
 
-def _typical(members: list[Object], row: Object) -> Object:
+def _typical(members: Mapping[int, Object], row: Object) -> int:
     """Of the series that were folded into one row, the one nearest to the row's value."""
     value = float((row.get("value") or row["values"][-1])[1])
-    return min(members, key=lambda found: abs(float(found["values"][-1][1]) - value))
+    return min(members, key=lambda index: abs(float(members[index]["values"][-1][1]) - value))
 
 
 def _points(reading: Reading, subject: str, series: Object, *, implied: bool) -> Iterator[Fact]:
+    """Only the points that the journal would keep, since a query can select millions."""
+    latest: dict[Value, float] = {}  # when each value was last seen
+    value: Value
     for at, text in series["values"]:
-        number = float(text)
-        if math.isfinite(number):
-            value: Value = (
-                series["metric"]["node"]
-                if reading.about == "pod's node"
-                else number > 0
-                if reading.yes_or_no
-                else round(number, 3)
-            )
-            yield Fact(subject, reading.field, value, float(at), implied)
+        if math.isfinite(number := float(text)):
+            if reading.about == "pod's node":
+                value = series["metric"]["node"]
+            else:
+                value = number > 0 if reading.yes_or_no else round(number, 3)
+            latest[value] = float(at)
+    kept = list(latest)
+    if kept and is_measurement(reading.field, value):
+        kept = list(dict.fromkeys([min(kept), max(kept), value]))
+    for value in kept:
+        yield Fact(subject, reading.field, value, latest[value], implied)
 
 
 def _subject(about: About, labels: Labels) -> str | None:

@@ -58,6 +58,11 @@ class Lab:
             connection.request("POST", path, body.encode(), headers)
             reply = connection.getresponse()
             text = reply.read().decode(errors="replace")
+        except TimeoutError:  # it is still there, so the attempt is not lost
+            raise LabError(
+                f"The lab is busy, and did not answer in {connection.timeout:g} s. Try again, with a narrower query if "
+                "this was one. If it stays busy, `gpudrill down` ends it, which does not count against you."
+            ) from None
         except (OSError, http.client.HTTPException) as error:
             raise self._failure(f"The lab did not answer ({error}).") from None
         finally:

@@ -41,11 +41,16 @@ def within(subject: str, place: str) -> bool:
     return subject == place or subject.startswith(place + "/")
 
 
+def is_measurement(field: str, value: Value) -> bool:
+    """Whether the value is an amount. An Xid is a number too, but each one is a different event."""
+    return not isinstance(value, bool | str) and field != "xid"
+
+
 def condense(facts: Iterable[Fact]) -> list[Fact]:
     """Drop repeats. Of a measurement seen many times keep the lowest, the highest and the latest."""
     groups: dict[tuple[str, str | None, str, bool, Value | None], list[Fact]] = {}
     for fact in facts:
-        measured = not isinstance(fact.value, bool | str) and fact.field != "xid"
+        measured = is_measurement(fact.field, fact.value)
         key = (fact.subject, fact.pod, fact.field, fact.implied, None if measured else fact.value)
         groups.setdefault(key, []).append(fact)
     kept: dict[Fact, None] = {}
