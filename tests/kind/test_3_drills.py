@@ -6,6 +6,8 @@ from pathlib import Path
 
 import labs
 
+OPERANDS = ("get", "pods", "-n", "gpu-operator", "-o", "name")
+
 
 def passes(kind):
     graded = kind.json("solve", status=None)
@@ -26,6 +28,12 @@ def test_the_next_drill_resets_the_cluster_and_its_loader_is_really_throttled(ki
     born = kind.get("node", "gpu-05")["metadata"]["uid"]
     kind.kubectl("taint", "node", "gpu-05", "mine=1:NoSchedule")
     kind.kubectl("label", "node", "gpu-05", "mine=1", "pool-")
+    kind.kubectl("annotate", "node", "gpu-05", "note=mine")
+    kind.kubectl("label", "node", "gpu-06", "nvidia.com/mig.capable=false", "--overwrite")
+    kind.kubectl("label", "node", "gpu-06", "nvidia.com/mig.capable=true", "--overwrite")
+    kind.kubectl("label", "-n", "gpu-operator", "configmap", "device-plugin-config", "note=mine")
+    kind.kubectl("annotate", "-n", "gpu-operator", "daemonset", "nvidia-driver-daemonset", "note=mine")
+    kind.kubectl("label", "-n", "gpu-operator", kind.kubectl(*OPERANDS).stdout.split()[0], "note=mine")
     kind.kubectl("create", "configmap", "notes")
     kind.kubectl("patch", "configmap", "notes", "-p", '{"metadata": {"finalizers": ["example.com/keep"]}}')
     kind.kubectl("delete", "pvc", "-n", "vision", "datasets", "--wait=false")
@@ -41,6 +49,12 @@ def test_the_next_drill_resets_the_cluster_and_its_loader_is_really_throttled(ki
         "general",
     )
     assert "mine" not in node["metadata"]["labels"]
+    kept = kind.get("nodes,configmaps,daemonsets,pods", "-n", "gpu-operator", "--show-managed-fields")["items"]
+    assert [item["metadata"]["name"] for item in kept if '"note": "mine"' in json.dumps(item)] == []
+    managers = {
+        edit["manager"] for item in kept if item["kind"] == "Node" for edit in item["metadata"]["managedFields"]
+    }
+    assert managers == {"kubeadm", "kubelet", "kube-controller-manager", "platform"}
     assert "NotFound" in kind.kubectl("get", "configmap", "notes", status=1).stderr
     assert "Xid" not in kind.kubectl("logs", "-n", "gpu-operator", "-l", "app=nvidia-device-plugin-daemonset").stdout
 

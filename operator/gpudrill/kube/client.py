@@ -69,6 +69,7 @@ def path_of(kind: str, key: str = "", *, namespace: str = "") -> str:
 class Kube:
     def __init__(self, api: Any) -> None:
         self._api = api
+        api.user_agent = FIELD_MANAGER
         self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     @classmethod
@@ -123,7 +124,7 @@ class Kube:
         content_type: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        headers = {"Accept": "application/json", "Content-Type": content_type}
         _, url, headers, _, _ = await self._api.param_serialize(
             method, path, header_params=headers, auth_settings=["BearerToken"]
         )

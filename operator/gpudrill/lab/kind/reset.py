@@ -25,6 +25,8 @@ _KINDS = (
 )
 _KUBERNETES_OWN = ("kube-root-ca.crt", "kubernetes", "standard", "system-cluster-critical", "system-node-critical")
 _OWN_LABELS = ("kubernetes.io/", "beta.kubernetes.io/", "gpudrill.io/")
+_BY_HAND = ("kubectl", "k9s")  # how the names of a learner's field managers begin
+_INSTALLER = "kubectl-client-side-apply"
 
 
 def namespaces() -> tuple[str, ...]:
@@ -72,6 +74,8 @@ def _is_as_shipped(item: Object, shipped: Object | None) -> bool:
         shipped is not None
         and "deletionTimestamp" not in item["metadata"]
         and item["metadata"].get("generation", 1) == 1
+        and item["metadata"].get("labels") == shipped["metadata"].get("labels")
+        and all(edit["manager"] == _INSTALLER for edit in _hand_edits(item))
         and item.get("data") == shipped.get("data")
         and item.get("status", {}).get("phase") not in ("Released", "Lost")
     )
@@ -83,8 +87,14 @@ def _is_fresh(pod: Object, kept: set[str]) -> bool:
     return (
         objects.owner(pod).get("uid") in kept
         and pod["metadata"].get("generation", 1) == 1
+        and not _hand_edits(pod)
         and not any(found["restartCount"] for found in statuses)
     )
+
+
+def _hand_edits(item: Object) -> list[Object]:
+    """Changes to labels and annotations leave `generation` as it was, and show only here."""
+    return [edit for edit in item["metadata"].get("managedFields", []) if edit["manager"].startswith(_BY_HAND)]
 
 
 async def restore_nodes(kube: Kube, hosts: Iterable[Host]) -> None:
@@ -95,7 +105,18 @@ async def restore_nodes(kube: Kube, hosts: Iterable[Host]) -> None:
         await kube.patch(
             path_of("Node", host.name),
             {
-                "metadata": {"labels": labels | node_status.labels(host)},
+                "metadata": {"labels": labels | node_status.labels(host)} | _forgetting_hand_edits(node),
                 "spec": {"taints": taints, "unschedulable": None},
             },
         )
+
+
+def _forgetting_hand_edits(node: Object) -> Object:
+    """A patch of the metadata. Other annotations stay, since a network plugin may keep its state in them."""
+    if not (edits := _hand_edits(node)):
+        return {}
+    written = [edit["fieldsV1"].get("f:metadata", {}).get("f:annotations", {}) for edit in edits]
+    return {
+        "annotations": {field.removeprefix("f:"): None for fields in written for field in fields if field != "."},
+        "managedFields": [edit for edit in node["metadata"]["managedFields"] if edit not in edits],
+    }

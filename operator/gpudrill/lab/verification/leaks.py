@@ -116,7 +116,8 @@ def _is_evidence(mark: str, scenario: Scenario) -> bool:
 
 
 def _masked(mark: str) -> str:
-    return re.sub(r"\d+|(?<=rack-)[a-z]+", "#", mark)
+    """Without what differs from lab to lab: numbers, racks, and the name of a kind cluster."""
+    return re.sub(r"(?<=gpudrill-)[0-9a-f]{8}|\d+|(?<=rack-)[a-z]+", "#", mark)
 
 
 def compare(marks: list[str], twins_marks: list[str]) -> str:
