@@ -11,6 +11,11 @@ groups:
             and on (uid) kube_pod_container_resource_requests{resource="nvidia_com_gpu"}
             and on (namespace, pod) (
               increase(kube_pod_container_status_restarts_total[30m]) >= 3
+              # increase() misses what a new pod counted before its first sample.
+              or (
+                kube_pod_container_status_restarts_total >= 3
+                unless kube_pod_container_status_restarts_total offset 30m
+              )
               or increase(runner_start_failures_total[30m]) >= 3
             )
             unless on (namespace, pod) (

@@ -71,11 +71,11 @@ def test_the_next_drill_resets_the_cluster_and_its_loader_is_really_throttled(ki
 def test_a_drill_object_alone_gets_a_page(kind):
     kind.admin("delete", "drill", "drill")
     assert "No resources found" in kind.admin("get", "pods,jobs", "-n", "research").stderr
-    spec = {"scenario": "toleration-missing", "seed": 1}
+    spec = {"scenario": "image-shadows-libcuda", "seed": 1}  # its new pod has restarted before it is first sampled
     drill = {"apiVersion": "gpudrill.io/v1alpha1", "kind": "Drill", "metadata": {"name": "drill"}, "spec": spec}
     kind.admin("apply", "-f", "-", stdin=json.dumps(drill))
-    kind.admin("wait", "drill/drill", "--for=condition=Paged", "--timeout=200s")
-    assert kind.admin("get", "drill/drill", "-o", "jsonpath={.status.page.alert}").stdout == "JobNotStarted"
+    kind.admin("wait", "drill/drill", "--for=condition=Paged", "--timeout=280s")
+    assert kind.admin("get", "drill/drill", "-o", "jsonpath={.status.page.alert}").stdout == "WorkloadStartFailing"
 
 
 def test_down_removes_the_cluster_and_keeps_the_attempts_and_the_users_kubeconfig(kind):

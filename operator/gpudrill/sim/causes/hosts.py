@@ -97,6 +97,7 @@ PARAMETERS = {
         "nothing",
         _maintenance,
         (5, 25),
+        backends=("embedded",),  # on kind a reboot deletes the pods, so none is left to show as failed
     ),
     "node.failing_ssd": Parameter(
         "node",
