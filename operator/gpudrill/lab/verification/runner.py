@@ -87,11 +87,19 @@ def verify(
                 for claim, holds, detail in results[name, seed, case.name].result()[case.name].findings:
                     yield Check(name, seed, case.name, claim, holds, "" if holds else detail)
             for name, twin in twins.items():
-                ours, theirs = (results[which, seed, UNTOUCHED].result()[UNTOUCHED].marks for which in (name, twin))
-                difference = leaks.compare(ours, theirs) if ours and theirs else "one of the two labs could not be read"
+                difference = _difference(
+                    {which: results[which, seed, UNTOUCHED].result()[UNTOUCHED] for which in (name, twin)}
+                )
                 yield Check(
                     name, seed, UNTOUCHED, f"only real evidence tells it from {twin}", not difference, difference
                 )
+
+
+def _difference(pair: dict[str, _Result]) -> str:
+    for name, result in pair.items():
+        if not result.marks:
+            return f"{name} could not be played: {result.findings[0][2]}"
+    return leaks.compare(*(result.marks or [] for result in pair.values()))
 
 
 def _twin(content: library.Library, name: str) -> str | None:
