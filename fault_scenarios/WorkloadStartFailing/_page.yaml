@@ -3,7 +3,8 @@ page: WorkloadStartFailing
 paged_for: $job
 skills: [software-stack, kubernetes, system-tools]
 vars:
-  upgrade_ago: {between: [19m, 22m]}  # well inside the half hour of the alert: on kind the first restarts all fall here
+  # Before the scenarios' own upgrades, and inside the alert's half hour: on kind the first restarts all fall here.
+  upgrade_ago: {between: [24m, 25m]}
   onset: {between: [12m, 18m]}
   vllm: {one_of: [v0.11.2]}
   model: {one_of: [llama-8b-instruct]}
