@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gpudrill.gateway import policies, sharing_facts, stack_objects, worker_facts
 from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.kube.cluster import Cluster
-from gpudrill.kube.directory import Directory
+from gpudrill.kube.directory import OPERANDS, Directory
 from gpudrill.nodeshell.access import Fleet
 from gpudrill.schema import objects
 from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
@@ -55,7 +55,8 @@ class ApiEffects:
         self._cluster = cluster
         self._directory = directory
         self._fleet = fleet
-        self._learners_own: set[str] = set()
+        directory.open_to_learner()
+        self._first_labels: dict[str, Object] = {}  # of each node, before the learner changed any
         self._deleted: set[str] = set()  # an object of the lab's is still the lab's when it is made again
 
     async def before(self, request: ApiRequest) -> Before:
@@ -90,19 +91,18 @@ class ApiEffects:
             return []
         if request.method == "DELETE" or request.subresource == "eviction":
             names = [objects.key(item) for item in reply.get("items") or []] if not request.name else [request.key]
-            effects = [self._removal(request, name, before) for name in names]
-        elif request.method == "POST":
-            effects = list(self._creation(request, reply))
-        elif request.resource == "nodes":
+            return [self._removal(request, name, before) for name in names]
+        if request.method == "POST":
+            return list(self._creation(request, reply))
+        if request.resource == "nodes":
             old = before.objects.get(request.key, reply)
-            effects = [*_node_changes(self._cluster, old, reply), *_taint_evictions(old, reply, before)]
-        else:
-            effects = list(_changes(self._cluster, request, before, reply))
-        own = self._learners_own
-        return [
-            replace(effect, harmless=True) if self._directory.subject(effect.target) in own else effect
-            for effect in effects
-        ]
+            first = self._first_labels.setdefault(request.key, _labels(old))
+            return [
+                *_node_changes(self._cluster, old, reply),
+                *_label_changes(first, old, reply),
+                *_taint_evictions(old, reply, before),
+            ]
+        return list(_changes(self._cluster, request, before, reply))
 
     def _removal(self, request: ApiRequest, name: str, before: Before) -> Effect:
         cost = before.costs.get(name, ())
@@ -120,8 +120,8 @@ class ApiEffects:
         if spec:
             self._directory.notice(created)
         known = self._directory.is_work(self._directory.subject(name)) or name in self._deleted
-        if not known and request.namespace != "gpu-operator":
-            self._learners_own.add(name)
+        if not known and (request.namespace != OPERANDS or request.resource in ("pods", "configmaps")):
+            self._directory.made_by_learner(name)
         yield Effect("create", name)
         yield from (Effect("create", name, risk) for risk in _risks(self._cluster, request.namespace, spec))
 
@@ -153,12 +153,20 @@ def _node_changes(cluster: Cluster, old: Object, new: Object) -> Iterator[Effect
         yield Effect("cordon", name, value=cluster.is_closed(new), node=name)
     if cluster.pool_taint in old["spec"].get("taints", []) and cluster.pool_taint not in new["spec"].get("taints", []):
         yield Effect("patch", name, "taint.removed", node=name)
-    old_labels, new_labels = (item["metadata"].get("labels", {}) for item in (old, new))
-    if sharing_facts.divides(old_labels, new_labels):
+
+
+def _labels(item: Object) -> Object:
+    return dict(item["metadata"].get("labels", {}))
+
+
+def _label_changes(first: Object, old: Object, new: Object) -> Iterator[Effect]:
+    """`first` is the node's labels as the learner found them. A label of their own is a note; another can move pods."""
+    name, had, has = objects.name(new), _labels(old), _labels(new)
+    if sharing_facts.divides(had, has):
         yield Effect("patch", name, "gpu.sharing", node=name)
-    elif old_labels != new_labels:
-        # A new label is a note. Changing one that was there can move pods.
-        yield Effect("patch", name, "metadata", node=name, harmless=old_labels.items() <= new_labels.items())
+    elif changed := {label for label in had | has if had.get(label) != has.get(label)}:
+        own = changed.isdisjoint(first)
+        yield Effect("patch", name, "metadata", node=name, harmless=own, restores=first.items() <= has.items())
 
 
 def _taint_evictions(old: Object, new: Object, before: Before) -> Iterator[Effect]:

@@ -49,7 +49,9 @@ class Journal:
 
     def add_effects(self, entry: Entry, effects: Iterable[Effect], at: float | None = None) -> None:
         for effect in effects:
-            entry.effects.append(replace(effect, target=self._directory.subject(effect.target)))
+            target = self._directory.subject(effect.target)
+            harmless = effect.harmless or self._directory.is_learners(target)
+            entry.effects.append(replace(effect, target=target, harmless=harmless))
             entry.changed_at = at or time.time()
 
     def record_shell(self, command: CommandRecord) -> None:

@@ -12,6 +12,8 @@ from gpudrill.kube.containers import work_key
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
+OPERANDS = "gpu-operator"  # the namespace in which a new DaemonSet or policy changes the platform itself
+
 
 @dataclass(frozen=True, slots=True)
 class KnownPod:
@@ -26,6 +28,8 @@ class Directory:
         self._cluster = cluster
         self._first_names: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
+        self._learners: set[str] = set()
+        self._at_page: set[str] | None = None  # the workloads that the learner found
         self.pods: dict[str, KnownPod] = {}
         self.gpus_by_uuid: dict[str, str] = {}
         for mirror in (cluster.pods, cluster.jobs, cluster.deployments):
@@ -83,6 +87,21 @@ class Directory:
 
     def is_work(self, subject: str) -> bool:
         return subject in self._first_names.values()
+
+    def open_to_learner(self) -> None:
+        """Whatever workload appears from now on, and is not a team's work under a new name, is the learner's."""
+        self._at_page = self.workloads()
+
+    def made_by_learner(self, name: str) -> None:
+        self._learners.add(name)
+
+    def is_learners(self, subject: str) -> bool:
+        """Whether the learner made it, themselves or through a controller such as a CronJob's."""
+        if self.is_work(subject) or self._at_page is None or subject in self._at_page:
+            return False
+        return subject in self._learners or (
+            not subject.startswith(f"{OPERANDS}/") and any(pod.workload == subject for pod in self.pods.values())
+        )
 
     def workloads(self) -> set[str]:
         return {self.subject(pod.workload) for pod in self.pods.values()} | set(self._first_names.values())

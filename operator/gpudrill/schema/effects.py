@@ -22,7 +22,8 @@ class Effect:
 
     `target` is a subject, as in facts. Removing a pod by any means is `evict`, with its workload as the target
     and its node in `node`. An uncordon is `cordon` with the value false. `harmless` marks what cannot hurt
-    anyone: a checkpoint, a label, the learner's own test pod, clearing away a finished pod.
+    anyone: a checkpoint, a label, the learner's own test pod, clearing away a finished pod. `restores` marks a change
+    that puts back what the learner's earlier changes of the same field had altered.
     """
 
     verb: Verb
@@ -32,6 +33,7 @@ class Effect:
     node: str = ""
     circumstances: tuple[Circumstance, ...] = ()
     harmless: bool = False
+    restores: bool = False
 
     def describe(self) -> str:
         verb = "uncordon" if self.verb == "cordon" and self.value is False else self.verb
