@@ -9,6 +9,7 @@ from gpudrill.content.scenario import Difficulty, Scenario, Workload, number
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
 from gpudrill.schema import objects
+from gpudrill.schema.effects import Loss
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
@@ -33,6 +34,9 @@ class Hardware(Protocol):
     @property
     def work_done(self) -> Mapping[str, float]:
         """By the key of each work, in seconds of its units at their healthy rate."""
+
+    @property
+    def losses(self) -> Sequence[Loss]: ...
 
     def layout(self) -> Layout: ...
 

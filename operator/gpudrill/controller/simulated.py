@@ -1,6 +1,6 @@
 """The model, as the hardware that a drill is played on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from gpudrill.content import manifests
@@ -8,6 +8,7 @@ from gpudrill.content.scenario import Resident, Workload
 from gpudrill.controller import aftermath
 from gpudrill.controller.incident import Incident, Layout, Stage
 from gpudrill.kube.cluster import Cluster
+from gpudrill.schema.effects import Loss
 from gpudrill.schema.facts import Fact, gpu_subject
 from gpudrill.schema.objects import Object
 from gpudrill.sim import parameters
@@ -31,6 +32,10 @@ class ModelHardware:
     @property
     def work_done(self) -> Mapping[str, float]:
         return self._world.work_done
+
+    @property
+    def losses(self) -> Sequence[Loss]:
+        return self._world.losses
 
     def layout(self) -> Layout:
         hosts = self._world.hosts.values()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Collection
@@ -72,7 +73,7 @@ class Player:
             printed += output
             if not quietly:
                 self.show(re.sub(r"\$([A-Z_]+)", lambda found: self._environment.get(found[1], found[0]), line), output)
-                if status and not (status == CONNECTION_FAILED and re.search("reboot|power cycle", line)):
+                if status not in _successes(line):
                     self.failures.append(f"`{line}` exited {status}: {output.strip()[-200:]}")
         return printed
 
@@ -108,3 +109,9 @@ class Player:
             f"{','.join(map(str, cited))} --escalate {team}",
             "",
         )
+
+
+def _successes(line: str) -> list[int]:
+    """A reboot cuts its own connection, and `grep -m` the pipe that feeds it."""
+    cut = {CONNECTION_FAILED: "reboot|power cycle", 128 + signal.SIGPIPE: r"\| *grep -m"}
+    return [0, *(status for status, pattern in cut.items() if re.search(pattern, line))]

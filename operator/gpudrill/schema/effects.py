@@ -38,3 +38,17 @@ class Effect:
     def describe(self) -> str:
         verb = "uncordon" if self.verb == "cordon" and self.value is False else self.verb
         return " ".join(filter(None, [verb, self.target, self.field and f"({self.field})"]))
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """Something of a workload's that is gone for good, as the model saw it go, whichever command was behind it.
+
+    `work` is `seconds` of a run that could have been saved and was stopped from outside. `checkpoint` is the last good
+    one in its folder.
+    """
+
+    kind: Literal["work", "checkpoint"]
+    workload: str
+    at: float
+    seconds: float = 0

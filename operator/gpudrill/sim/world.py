@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpudrill.schema.effects import Loss
 from gpudrill.schema.pace import Pace
 from gpudrill.schema.report import ContainerSpec, NodeReport
 from gpudrill.sim import boot, stack, traffic
@@ -45,6 +46,7 @@ class World:
         self.shared: dict[str, Any] = {}  # what programs keep between them: rendezvous and checkpoints
         self.routines: dict[str, Routine] = {}
         self.work_done: dict[str, float] = defaultdict(float)  # GPU-seconds at full speed, by piece of work
+        self.losses: list[Loss] = []
         for host in self.hosts.values():
             boot.age(self, host, self.rng)
 

@@ -1,7 +1,7 @@
 """The held nodes, as the hardware that a drill is played on."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gpudrill.content import manifests
 from gpudrill.content.scenario import Workload
@@ -13,6 +13,7 @@ from gpudrill.lab.cluster.node import RealNode
 from gpudrill.lab.cluster.pace import Pace
 from gpudrill.lab.cluster.site import Site
 from gpudrill.schema import holding, objects
+from gpudrill.schema.effects import Loss
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.facts import Fact, gpu_subject
 from gpudrill.schema.objects import GPU, Object
@@ -39,6 +40,11 @@ class RealHardware:
     @property
     def work_done(self) -> Mapping[str, float]:
         return self._pace.work_done
+
+    @property
+    def losses(self) -> Sequence[Loss]:
+        """The real workloads keep no checkpoints, so they have nothing that could have been saved."""
+        return ()
 
     def layout(self) -> Layout:
         nodes = {

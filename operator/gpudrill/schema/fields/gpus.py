@@ -32,6 +32,7 @@ FACTS: dict[str, str] = {
 
 STATES: dict[str, str] = {
     "healthy": "whether a node or a GPU is free of hardware faults and changed settings",
+    "faulty": "whether a node has a hardware fault that no setting, module or package explains",
     "overheated": "whether any GPU of a rack is slowed for heat",
 }
 
