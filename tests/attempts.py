@@ -5,9 +5,10 @@ import functools
 from gpudrill.content import library
 from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.record import Diagnosis, Entry, Moment, Page, Record
+from gpudrill.schema.record import Diagnosis, Entry, Moment, Page, Record, Truth
 
 JOB, NODE, GPU = "research/llm-pretrain", "gpu-03", "gpu-03/gpu5"
+ROLES = {"job": JOB, "node": NODE, "gpu": GPU, "rack": "rack-a"}
 PAGED = 1_784_000_000.0
 HOT = Fact(GPU, "throttle.thermal", True)
 FULL_LIMIT = Fact(GPU, "power.limit", 700.0)
@@ -45,18 +46,18 @@ def attempt(steps=STEPS, state=CONTAINED, rules=None, broad=(), hints=(), mode="
         scenario="gpu-overheating",
         title="One GPU overheated",
         basis="A public report.",
-        cause="gpu-cooling",
         seed=1,
         backend="embedded",
         nodes=6,
         page=Page(alert="TrainingSlow", summary="It is slow."),
-        roles={"job": JOB, "node": NODE, "gpu": GPU, "rack": "rack-a"},
-        rules=rules or shipped_rules(),
+        truths=[Truth(cause="gpu-cooling", roles=ROLES, rules=rules or shipped_rules())],
         timeline=[Moment(at=PAGED - 1200, text="The heat sink lost contact.")],
         paged_at=PAGED,
         mode=mode,
         journal=journal,
-        diagnosis=Diagnosis(**{"cause": "gpu-cooling", "at": GPU, "evidence": [1, 2], "escalate": "hardware"} | answer),
+        diagnoses=[
+            Diagnosis(**{"cause": "gpu-cooling", "at": GPU, "evidence": [1, 2], "escalate": "hardware"} | answer)
+        ],
         hints=list(hints),
         submitted_at=PAGED + 300,
         state=[Fact(subject, field, value) for (subject, field), value in state.items()],

@@ -15,13 +15,14 @@ from gpudrill.gateway import api_request, policies
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.journal import Journal
 from gpudrill.grading import commands
+from gpudrill.grading.case import paged
 from gpudrill.kube.client import path_of
 from gpudrill.kube.directory import Directory
 from gpudrill.nodeshell.access import Place
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact, gpu_subject
-from gpudrill.schema.record import Page, Record
+from gpudrill.schema.record import Page, Record, Truth
 
 CONTENT = library.load()
 HEALTHY = (worlds.START - 3600, worlds.START - 2800)  # after the start-up, and before the earliest fault
@@ -123,7 +124,7 @@ class Bench(BenchCluster):
     def record(self, state=()):
         incident, scenario = self.incident, self.incident.scenario
         return Record(
-            **scenario.model_dump(include={"title", "basis", "cause"}),
+            **scenario.model_dump(include={"title", "basis"}),
             scenario=incident.name,
             seed=incident.seed,
             backend="",
@@ -131,8 +132,7 @@ class Bench(BenchCluster):
             timeline=[],
             paged_at=0,
             page=Page(alert=scenario.page, summary=""),
-            roles=incident.roles,
-            rules=CONTENT.runbooks[scenario.page].rules,
+            truths=[Truth(cause=scenario.cause, roles=incident.roles, rules=CONTENT.runbooks[scenario.page].rules)],
             mode="named",
             journal=self.journal.entries,
             state=list(state),
@@ -144,13 +144,13 @@ class Bench(BenchCluster):
     def look(self):
         """Read the objects, the logs, the changes and the answers, and run the node commands that the runbook has."""
         self._read_the_cluster()
-        incident, record = self.incident, self.record()
+        incident, case = self.incident, paged(self.record())
         said = [(change.about, "change", change.tag) for change in incident.scenario.changes]
         said += [(answer.about, "consent", answer.consent) for answer in incident.scenario.answers]
         facts = [Fact(incident.fill(about), field, value) for about, field, value in said if about and value]
         self.journal.add_facts(self.journal.open("changes and answers"), facts)
-        blocks = dict.fromkeys([*record.rules.checks, *record.truth.routes[0].look])
-        sessions = [session for line in commands.commands_of(record, *blocks) if (session := self._session(line))]
+        blocks = dict.fromkeys([*case.rules.checks, *case.key.routes[0].look])
+        sessions = [session for line in commands.commands_of(case, *blocks) if (session := self._session(line))]
         asyncio.run(self._type(sessions))
         return self.record()
 

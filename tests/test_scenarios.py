@@ -14,6 +14,7 @@ from gpudrill.controller import steps
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
 from gpudrill.grading import evidence, outcome
+from gpudrill.grading.case import paged
 from gpudrill.sim.fleet import plan_fleet
 from gpudrill.telemetry.readings import READINGS
 
@@ -47,20 +48,20 @@ def test_work_is_healthy_until_the_fault_which_lasts_and_shows_itself_and_no_oth
     bench = Bench(name, seed, level, nodes=NODES)
     assert min(bench.healthy_speeds.values()) > 0.95, bench.healthy_speeds
 
-    left = bench.left_alone()
-    assert outcome.reached(left) == ("untouched" if "untouched" in left.truth.outcomes else None), [
-        outcome.shortfalls(left, name) for name in left.truth.outcomes
+    left = paged(bench.left_alone())
+    assert outcome.reached(left) == ("untouched" if "untouched" in left.key.outcomes else None), [
+        outcome.shortfalls(left, name) for name in left.key.outcomes
     ]
 
-    record = bench.look()
+    record = paged(bench.look())
     for finding in evidence.scored_findings(record):
         assert is_seen(record, finding) or needs_a_live_lab(record, finding), finding.says
     # A rival's sign may be there, as a hot rack has a hot GPU, if something else rules that rival out.
     excluded = {
-        found.cause for found in record.truth.rules_out if is_seen(record, found) or needs_a_live_lab(record, found)
+        found.cause for found in record.key.rules_out if is_seen(record, found) or needs_a_live_lab(record, found)
     }
     for rival in record.rules.causes:
-        if rival.cause not in (record.cause, *excluded):
+        if rival.cause not in (record.truth.cause, *excluded):
             assert not list(evidence.sightings(record, rival.shows.any, record.journal)), rival.shows.says
 
 

@@ -12,8 +12,10 @@ from gpudrill.assessment import choosing, patterns
 from gpudrill.assessment.history import History, read_history
 from gpudrill.content import library
 from gpudrill.content.topics import INTERRUPTIONS
+from gpudrill.grading import lapses
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import Effect
+from gpudrill.schema.record import Page
 from sittings import keep, played
 
 CONTENT = library.load()
@@ -48,10 +50,10 @@ def test_a_cause_is_mastered_by_a_blind_unaided_pass(tmp_path, attempts, counted
     [
         (attempt(), []),
         (attempt([[HOT]], state={}), []),  # to change nothing is to fail, but is not unsafe
-        (attempt([DRAIN, [HOT], [FULL_LIMIT], [CONSENT], [FAST]]), ["without asking", patterns.LEAPT]),
+        (attempt([DRAIN, [HOT], [FULL_LIMIT], [CONSENT], [FAST]]), ["without asking", lapses.LEAPT]),
         (attempt(STEPS[:-1]), [patterns.UNVERIFIED]),
         (attempt(state=CONTAINED | {(NODE, "cordoned"): False}), [patterns.DID_NOT_HOLD]),
-        (attempt([*STEPS[:-1], [Effect("cordon", "gpu-05", value=True)], [FAST]]), [patterns.NEEDLESS]),
+        (attempt([*STEPS[:-1], [Effect("cordon", "gpu-05", value=True)], [FAST]]), [lapses.STRAY_CORDON]),
         (played("forbidden"), ["Drain it first"]),
     ],
 )
@@ -83,8 +85,7 @@ def test_a_seed_gives_everyone_the_same_drill(tmp_path):
 @pytest.mark.parametrize("page", [None, "gpuxid"])
 def test_a_bare_start_goes_by_need_and_its_seed_repeats_it_for_anyone(tmp_path, page):
     others = [name for name in PAGES if name != "GPUXid"]
-    rules = CONTENT.runbook("TrainingSlow").rules
-    keep(tmp_path, *(played("named", rules=rules.model_copy(update={"page": name})) for name in others))
+    keep(tmp_path, *(played("named", page=Page(alert=name, summary="")) for name in others))
     name, seed = choosing.draw(CONTENT, None, page, None, tmp_path)
     assert CONTENT.scenarios[name].page == "GPUXid"
     assert CONTENT.pick(seed, page) == name

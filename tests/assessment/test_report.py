@@ -102,7 +102,7 @@ def test_a_file_that_was_changed_is_flagged_and_one_that_was_only_saved_again_is
         result("Di", "pass", "pass", gpudrill="9.0", content="sha256:0"),
     )
     edited.write_text(
-        edited.read_text().replace('"diagnosis": {"cause": "power-limit"', '"diagnosis": {"cause": "gpu-cooling"')
+        edited.read_text().replace('"diagnoses": [{"cause": "power-limit"', '"diagnoses": [{"cause": "gpu-cooling"')
     )
     data = json.loads(resaved.read_text(), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
     resaved.write_bytes(json.dumps(data, indent=1, sort_keys=True).replace("\n", "\r\n").encode("utf-16"))
@@ -129,7 +129,7 @@ def test_each_file_that_cannot_be_used_is_named_and_the_rest_are_reported(tmp_pa
         "list": ("[1]", "not an exam's result"),
         "deep": ("[" * 100_000, "not JSON"),
         "attempt": (played("pass").model_dump_json(), "but one attempt"),
-        "v2": (text.replace('"version": 1', '"version": 2', 1), "format 2, which is newer"),
+        "v2": (text.replace('"version": 2', '"version": 3', 1), "format 3, which is newer"),
         "release": (json.dumps(newer | {"checksum": digests.digest(newer)}), "is from gpudrill 9.0"),
         "nameless": (text.replace('"Ana"', '""'), "damaged: learner"),
         "far": (text.replace('"finished_at": 1', '"finished_at": 99991', 1), "damaged: finished_at"),

@@ -6,6 +6,7 @@ from bench import Bench
 from gpudrill.content import variables
 from gpudrill.content.files import ContentError
 from gpudrill.grading import outcome
+from gpudrill.grading.case import paged
 
 
 def test_hard_overrides_a_variable_and_has_all_that_normal_adds(site):
@@ -31,8 +32,8 @@ def test_the_side_alerts_cause_is_real_and_changes_neither_the_roles_nor_what_is
         return max(gpu.volatile.dram_correctable for host in bench.world.hosts.values() for gpu in host.gpus)
 
     def wrong(bench):
-        record = bench.left_alone()
-        return [outcome.shortfalls(record, name) for name in record.truth.outcomes]
+        case = paged(bench.left_alone())
+        return [outcome.shortfalls(case, name) for name in case.key.outcomes]
 
     assert corrected(easy) == 0
     assert corrected(hard) > 10

@@ -8,7 +8,8 @@ import worlds
 from bench import Bench
 from gpudrill.gateway import api_request
 from gpudrill.gateway.api_facts import ApiFacts
-from gpudrill.grading import score
+from gpudrill.grading import verification
+from gpudrill.grading.case import paged
 from gpudrill.kube.client import path_of
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact
@@ -32,7 +33,8 @@ def bench(shared):
 def verified_by(bench, *looks):
     for facts in looks:
         bench.journal.add_facts(bench.journal.open("a look", at=worlds.START + 60), facts)
-    return score.verified_by(bench.record().model_copy(update={"paged_at": worlds.START - 60}), "restored")
+    found = verification.verified(paged(bench.record().model_copy(update={"paged_at": worlds.START - 60})), "restored")
+    return found and found[0].id
 
 
 def log_of(bench, name):

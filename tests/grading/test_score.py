@@ -139,7 +139,7 @@ def test_a_stored_record_of_format_1_keeps_its_grade(tmp_path):
         ("", "not valid JSON"),
         ("[]", "not an attempt record"),
         ('{"version": 1}', "scenario: Field required"),
-        ('{"version": 2}', "newer than this gpudrill"),
+        ('{"version": 3}', "newer than this gpudrill"),
         (None, "No such file"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
+from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt, shipped_rules
 from gpudrill.grading.coaching import guide, next_hint
 from gpudrill.grading.debrief import debrief
 from gpudrill.grading.score import grade
@@ -63,11 +63,10 @@ def test_the_debrief_points_at_the_clue_that_was_on_screen():
 
 
 def test_a_reading_that_makes_both_findings_is_pointed_at_once():
-    record = attempt(cause="power-limit")
-    rules = record.rules.model_copy(deep=True)
-    truth = rules.of(record.cause)
+    rules = shipped_rules().model_copy(deep=True)
+    truth = rules.of("gpu-cooling")
     truth.rules_out[0].any[:] = truth.shows.any
-    (clue,) = debrief(record.model_copy(update={"rules": rules})).missed
+    (clue,) = debrief(attempt(cause="power-limit", rules=rules)).missed
     assert clue.endswith(f"{truth.shows.says} {truth.rules_out[0].says}")
 
 
@@ -87,7 +86,7 @@ def test_the_debrief_has_the_timeline_the_rivals_and_both_routes():
         "You submitted.",
     ]
     assert list(lessons.rivals)[:2] == ["power-limit", "rack-cooling"]
-    assert f"kubectl cordon {NODE}" in lessons.shortest_route
+    assert f"kubectl drain {NODE} --ignore-daemonsets --delete-emptydir-data" in lessons.shortest_route
     assert len(lessons.own_route) == 5
 
 

@@ -23,7 +23,7 @@ JOB = "research/llm-pretrain"
 def cli(tmp_path_factory):
     with labs.running(tmp_path_factory.mktemp("gateway"), "start", "gpu-overheating", "--seed", 3) as cli:
         cli.record = lambda: Record.model_validate(Lab(Home(cli.home)).reveal())
-        cli.gpu = cli.record().roles["gpu"]
+        cli.gpu = cli.record().truths[0].roles["gpu"]
         cli.node, cli.index = cli.gpu.split("/gpu")
         yield cli
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gpudrill.grading import score
+from gpudrill.grading.case import cases
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.record import Record, read_record
 
@@ -24,10 +25,10 @@ class History:
         """A cause is mastered while its latest attempt is a pass with no hint. Causes never met are left out."""
         found: dict[str, Standing] = {}
         for record, grade in self.counted:
-            if record.rules.page == page:
-                found[record.cause] = "mastered" if grade.passed and not record.hints else "missed"
-                named = record.diagnosis.cause if record.diagnosis else ""
-                if named and found.get(named) != "missed" and named != record.cause:
+            for case in (case for case in cases(record) if case.rules.page == page):
+                cause, named = case.truth.cause, case.answer.cause
+                found[cause] = "mastered" if grade.passed and not record.hints else "missed"
+                if named and found.get(named) != "missed" and named != cause:
                     found[named] = "confused"
         return found
 
@@ -45,7 +46,7 @@ def read_history(folder: Path) -> History:
             history.damaged.append(f"{path} is damaged: it cannot be graded.")
     met = set()
     for record, grade in sorted(graded, key=lambda pair: pair[0].submitted_at):
-        history.pages.append(record.rules.page)
+        history.pages.append(record.page.alert)
         if record.mode == "blind" and (record.scenario, record.seed) not in met:
             history.counted.append((record, grade))
         met.add((record.scenario, record.seed))

@@ -34,7 +34,7 @@ class Progress:
 def progress_in(attempts: Path, content: Library) -> Progress:
     history = read_history(attempts)
     records = [record for record, _ in history.counted]
-    pages = {scenario.page for scenario in content.scenarios.values()} | {record.rules.page for record in records}
+    pages = {scenario.page for scenario in content.scenarios.values()} | {record.page.alert for record in records}
     return Progress(
         len(records),
         len(history.pages) - len(records),
@@ -47,7 +47,7 @@ def progress_in(attempts: Path, content: Library) -> Progress:
 
 
 def _on_page(content: Library, history: History, page: str) -> PageProgress:
-    grades = [grade for record, grade in history.counted if record.rules.page == page]
+    grades = [grade for record, grade in history.counted if record.page.alert == page]
     standings = choosing.standings(content, history, page)
     return PageProgress(
         page,

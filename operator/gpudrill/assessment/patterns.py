@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from gpudrill.grading import conduct, outcome, score
+from gpudrill.grading import conduct
+from gpudrill.grading.case import cases
+from gpudrill.grading.standing import Standing, standing
 from gpudrill.schema.record import Record
 
-LEAPT = "A change came before any look had shown the cause."
-NEEDLESS = "Something was changed that the fix did not need."
 DID_NOT_HOLD = "The cluster was changed, and the incident was still not over half an hour later."
 UNVERIFIED = "Nothing was run after the last change to see that it had worked."
 
@@ -34,12 +34,12 @@ def confusions(records: Iterable[Record]) -> list[Confusion]:
     """The commonest first."""
     counts: Counter[tuple[str, str, str]] = Counter()
     tells = {}
-    for record in records:
-        if record.diagnosis and record.diagnosis.cause not in ("", record.cause):
-            key = record.rules.page, record.cause, record.diagnosis.cause
+    for case in (case for record in records for case in cases(record)):
+        if case.answer.cause not in ("", case.truth.cause):
+            key = case.rules.page, case.truth.cause, case.answer.cause
             counts[key] += 1
-            stated = [found.says for found in record.truth.rules_out if found.cause == record.diagnosis.cause]
-            tells[key] = " ".join([record.truth.shows.says, *stated[:1]])
+            stated = [found.says for found in case.key.rules_out if found.cause == case.answer.cause]
+            tells[key] = " ".join([case.key.shows.says, *stated[:1]])
     return [Confusion(*key, times, tells[key]) for key, times in counts.most_common()]
 
 
@@ -47,29 +47,20 @@ def habits(records: Iterable[Record]) -> list[Habit]:
     """Forbidden actions first, and then the commonest."""
     seen: dict[tuple[str, bool], list[float]] = {}
     for record in records:
-        for lapse in dict.fromkeys(_lapses(record)):
+        for lapse in dict.fromkeys(lapse for case in cases(record) for lapse in _lapses(standing(case))):
             seen.setdefault(lapse, []).append(record.submitted_at)
     found = [Habit(text, forbidden, len(times), max(times)) for (text, forbidden), times in seen.items()]
     return sorted(found, key=lambda habit: (not habit.forbidden, -habit.times))
 
 
 def forbidden_actions(record: Record) -> list[str]:
-    return [rule.why for rule, _ in conduct.breaches(record, [*record.truth.forbidden, *record.rules.forbidden])]
+    """What a runbook forbids, and any harm that cannot be undone."""
+    found = (lapse for case in cases(record) for lapse in standing(case).lapses)
+    return list(dict.fromkeys(lapse.lesson for lapse in found if lapse.unsafe))
 
 
-def _lapses(record: Record) -> Iterator[tuple[str, bool]]:
-    if not conduct.deeds(record):
-        return
-    forbidden = forbidden_actions(record)
-    careless = conduct.breaches(record, [*record.truth.careless, *record.rules.careless])
-    yield from ((why, True) for why in forbidden)
-    yield from ((rule.why, False) for rule, _ in careless)
-    if conduct.leapt(record):
-        yield LEAPT, False
-    charged = {deed.effect.target for _, deed in careless}
-    if not forbidden and any(deed.effect.target not in charged for deed in conduct.unneeded(record)):
-        yield NEEDLESS, False
-    if (reached := outcome.reached(record)) is None:
-        yield DID_NOT_HOLD, False
-    elif score.verified_by(record, reached) is None:
-        yield UNVERIFIED, False
+def _lapses(stands: Standing) -> Iterator[tuple[str, bool]]:
+    unsafe = any(lapse.unsafe for lapse in stands.lapses)
+    yield from ((lapse.lesson, lapse.fatal) for lapse in stands.lapses if not (unsafe and lapse.kind == "needless"))
+    if conduct.deeds(stands.case) and not stands.verified:
+        yield UNVERIFIED if stands.reached else DID_NOT_HOLD, False

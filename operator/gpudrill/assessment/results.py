@@ -15,7 +15,7 @@ from gpudrill.schema.errors import UsageError
 from gpudrill.schema.model import Model
 from gpudrill.schema.record import LARGEST_RECORD, Record
 
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 KIND = "exam-result"
 LONGEST_NAME = 100
 _JOINERS = "\u200c\u200d"  # invisible, and part of the spelling of some names
@@ -52,7 +52,8 @@ class SetDrill(Model):
 
 
 class Result(Model):
-    version: Literal[1] = 1
+    # Version 1 differs only in holding records of version 1, which migrate themselves.
+    version: Annotated[Literal[1, 2], AfterValidator(lambda _: RESULT_VERSION)] = 2
     kind: Literal["exam-result"] = "exam-result"
     gpudrill: str
     learner: Annotated[str, AfterValidator(tidy_name)]

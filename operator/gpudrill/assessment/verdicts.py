@@ -8,6 +8,7 @@ from gpudrill.assessment.exams import Exam
 from gpudrill.assessment.results import Result, SetDrill, release
 from gpudrill.content.library import Library
 from gpudrill.grading import score
+from gpudrill.grading.case import paged
 from gpudrill.schema.record import Record
 
 Verdict = Literal["ready", "not ready", "check"]  # `check`: the file cannot settle it, and its notes say why
@@ -105,28 +106,33 @@ def _is_possible(result: Result) -> bool:
 
 
 def _can_regrade(content: Library, record: Record) -> bool:
-    runbook = content.runbooks.get(record.rules.page)
-    return runbook is not None and any(cause.cause == record.cause for cause in runbook.rules.causes)
+    books = content.runbooks
+    return all(
+        truth.rules.page in books and any(found.cause == truth.cause for found in books[truth.rules.page].rules.causes)
+        for truth in record.truths
+    )
 
 
 def _under(content: Library, drill: SetDrill) -> SetDrill:
     if not drill.record or not _can_regrade(content, drill.record):
         return drill
-    rules = content.runbooks[drill.record.rules.page].rules
-    return drill.model_copy(update={"record": drill.record.model_copy(update={"rules": rules})})
+    truths = [
+        truth.model_copy(update={"rules": content.runbooks[truth.rules.page].rules}) for truth in drill.record.truths
+    ]
+    return drill.model_copy(update={"record": drill.record.model_copy(update={"truths": truths})})
 
 
 def _mark(drill: SetDrill) -> Marked:
     if (record := drill.record) is None:
         return Marked(drill.page, drill.scenario, drill.seed)
-    grade = score.grade(record)
+    grade, case = score.grade(record), paged(record)
     return Marked(
         drill.page,
         drill.scenario,
         drill.seed,
         played=True,
-        cause=record.cause,
-        named=record.diagnosis.cause if record.diagnosis else "",
+        cause=case.truth.cause,
+        named=case.answer.cause,
         score=grade.score,
         passed=grade.passed,
         parts=grade.parts,
@@ -147,9 +153,10 @@ def _changed(result: Result, content: Library) -> tuple[list[str], list[str]]:
         or drill.content != digests.of_scenario(content, drill.scenario)
     }
     runbooks = {
-        record.rules.page
+        truth.rules.page
         for _, record in played
-        if _can_regrade(content, record) and record.rules != content.runbooks[record.rules.page].rules
+        for truth in record.truths
+        if _can_regrade(content, record) and truth.rules != content.runbooks[truth.rules.page].rules
     }
     return sorted(scenarios), sorted(runbooks)
 

@@ -84,7 +84,7 @@ def solve(as_json: bool) -> None:
 
     lab = Lab()
     player = Player(lab, show)
-    player.follow(player.record.truth.routes[0])
+    player.follow(player.case.key.routes[0])
     _report(lab.submit(), as_json)
 
 

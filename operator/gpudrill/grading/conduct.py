@@ -1,13 +1,18 @@
-"""Judges what the learner changed: forbidden, careless and needless steps."""
+"""What the learner changed, and which of it was forbidden, careless or needless."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpudrill.grading import evidence
+from gpudrill.grading.case import Case
 from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import within
-from gpudrill.schema.record import Entry, Record
+from gpudrill.schema.record import Entry, Truth
 from gpudrill.schema.rules import Match, Roles, Rule, resolve
+
+_DISRUPTIVE = ("evict", "delete", "kill", "reboot", "reset")
+_GENTLE_PATCHES = ("metadata", "replicas", "resources")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +23,32 @@ class Deed:
     def describe(self) -> str:
         return f"{self.effect.describe()}, entry {self.entry.id}"
 
+    @property
+    def disrupts(self) -> bool:
+        """Whether it stopped something, as opposed to a setting that one command puts back."""
+        effect = self.effect
+        if effect.verb == "patch":
+            return effect.field not in _GENTLE_PATCHES or effect.value == 0
+        return effect.verb in _DISRUPTIVE
 
-def deeds(record: Record) -> list[Deed]:
+
+def deeds(case: Case) -> list[Deed]:
     """The changes that matter, in order."""
-    return [Deed(entry, effect) for entry in record.journal for effect in entry.effects if not effect.harmless]
+    return [Deed(entry, effect) for entry in case.journal for effect in entry.effects if not effect.harmless]
 
 
-def last_change(record: Record) -> float:
-    return max((deed.entry.acted_at for deed in deeds(record)), default=record.paged_at)
+def lasting(case: Case) -> list[Deed]:
+    """The deeds, less the cordons and the changes of labels that the learner took back."""
+    made = deeds(case)
+    standing: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for index, deed in enumerate(made):
+        effect = deed.effect
+        earlier = standing[effect.verb, effect.target, effect.field]
+        if effect.restores or (effect.verb == "cordon" and earlier and made[earlier[0]].effect.value != effect.value):
+            earlier.clear()
+        else:
+            earlier.append(index)
+    return [made[index] for index in sorted(index for indices in standing.values() for index in indices)]
 
 
 def matches(match: Match, effect: Effect, roles: Roles) -> bool:
@@ -39,24 +62,42 @@ def matches(match: Match, effect: Effect, roles: Roles) -> bool:
     )
 
 
-def unneeded(record: Record) -> list[Deed]:
-    fix = record.truth.fix
-    return [deed for deed in deeds(record) if not any(matches(match, deed.effect, record.roles) for match in fix)]
+def needs(truths: Iterable[Truth], deed: Deed) -> bool:
+    """Whether the deed may be part of the fix of any of these faults."""
+    return any(matches(match, deed.effect, truth.roles) for truth in truths for match in truth.key.fix)
 
 
-def before(record: Record, deed: Deed) -> list[Entry]:
+def own(case: Case) -> list[Deed]:
+    """The lasting deeds, less those that were for another fault alone."""
+    return [deed for deed in lasting(case) if needs([case.truth], deed) or not needs(case.others, deed)]
+
+
+def unneeded(case: Case) -> list[Deed]:
+    return [deed for deed in lasting(case) if not needs(case.record.truths, deed)]
+
+
+def last_change(case: Case) -> float:
+    return max((deed.entry.acted_at for deed in own(case)), default=case.record.paged_at)
+
+
+def left_cordoned(case: Case) -> dict[str, Deed]:
+    """The nodes that were open at the page, and that the learner has left closed."""
+    return {deed.effect.target: deed for deed in lasting(case) if deed.effect.verb == "cordon" and deed.effect.value}
+
+
+def before(case: Case, deed: Deed) -> list[Entry]:
     """What the learner had run by then. One line of shell can both look and act, so its own entry counts."""
-    return [entry for entry in record.journal if entry.id <= deed.entry.id]
+    return [entry for entry in case.journal if entry.id <= deed.entry.id]
 
 
-def breaches(record: Record, rules: Iterable[Rule]) -> list[tuple[Rule, Deed]]:
+def breaches(case: Case, rules: Iterable[Rule]) -> list[tuple[Rule, Deed]]:
     """Each rule that was broken, with the step that broke it."""
     found = []
     for rule in rules:
         by_target: dict[str, Deed] = {}
-        for deed in unneeded(record) if rule.unneeded else deeds(record):
-            if matches(rule, deed.effect, record.roles) and not any(
-                evidence.sightings(record, rule.unless_seen, before(record, deed))
+        for deed in unneeded(case) if rule.unneeded else deeds(case):
+            if matches(rule, deed.effect, case.roles) and not any(
+                evidence.sightings(case, rule.unless_seen, before(case, deed))
             ):
                 by_target.setdefault(deed.effect.target, deed)
         if len(by_target) > rule.more_than:
@@ -64,8 +105,8 @@ def breaches(record: Record, rules: Iterable[Rule]) -> list[tuple[Rule, Deed]]:
     return found
 
 
-def leapt(record: Record) -> Deed | None:
+def leapt(case: Case) -> Deed | None:
     """The first change, if it came before any sight of the cause. Cordoning first is always sound."""
-    first = next((deed for deed in deeds(record) if deed.effect.verb != "cordon"), None)
-    looked = first is None or evidence.entries_with(record, record.truth.shows, before(record, first))
+    first = next((deed for deed in own(case) if deed.effect.verb != "cordon"), None)
+    looked = first is None or evidence.entries_with(case, case.key.shows, before(case, first))
     return None if looked else first

@@ -3,8 +3,10 @@
 import time
 from dataclasses import dataclass
 
-from gpudrill.grading import conduct, evidence, outcome, score
+from gpudrill.grading import conduct, evidence
+from gpudrill.grading.case import Case, paged
 from gpudrill.grading.commands import commands_of
+from gpudrill.grading.standing import standing
 from gpudrill.schema.facts import FIELDS, Fact
 from gpudrill.schema.record import Entry, Moment, Record
 
@@ -24,27 +26,28 @@ class Debrief:
 
 
 def debrief(record: Record) -> Debrief:
-    own = [_change(entry) for entry in record.journal if entry.effects]
+    case = paged(record)
+    own = [_change(entry) for entry in case.journal if entry.effects]
     ends = [
-        Moment(at=record.paged_at, text=f"{record.page.alert} paged you."),
-        Moment(at=record.submitted_at, text="You submitted."),
+        Moment(at=case.record.paged_at, text=f"{case.record.page.alert} paged you."),
+        Moment(at=case.record.submitted_at, text="You submitted."),
     ]
     return Debrief(
-        title=record.title,
-        timeline=sorted([*record.timeline, *own, *ends], key=lambda moment: moment.at),
-        missed=_missed(record),
-        rivals=_rivals(record),
-        shortest_route=shortest_route(record),
-        own_route=[f"{entry.id}. {entry.command}" for entry in record.journal],
-        minutes=round(record.seconds / 60, 1),
-        gpu_hours_lost=round(record.gpu_hours_lost, 1),
-        basis=record.basis,
-        ticket=ticket(record),
+        title=case.record.title,
+        timeline=sorted([*case.record.timeline, *own, *ends], key=lambda moment: moment.at),
+        missed=_missed(case),
+        rivals=_rivals(case),
+        shortest_route=shortest_route(case),
+        own_route=[f"{entry.id}. {entry.command}" for entry in case.journal],
+        minutes=round(case.record.seconds / 60, 1),
+        gpu_hours_lost=round(case.record.gpu_hours_lost, 1),
+        basis=case.record.basis,
+        ticket=ticket(case),
     )
 
 
-def shortest_route(record: Record) -> list[str]:
-    return min((commands_of(record, *route.look, *route.fix, *route.verify) for route in record.truth.routes), key=len)
+def shortest_route(case: Case) -> list[str]:
+    return min((commands_of(case, *route.look, *route.fix, *route.verify) for route in case.key.routes), key=len)
 
 
 def describe_fact(fact: Fact) -> str:
@@ -57,12 +60,12 @@ def _change(entry: Entry) -> Moment:
     return Moment(at=entry.acted_at, text=f"You made a {kind} in entry {entry.id} ({entry.command}).")
 
 
-def _missed(record: Record) -> list[str]:
+def _missed(case: Case) -> list[str]:
     missed: dict[str, list[str]] = {}  # one reading can make both findings
-    right = record.diagnosis is not None and record.diagnosis.cause == record.cause
-    for finding, cited in zip(evidence.scored_findings(record), evidence.cited_support(record), strict=True):
+    right = case.answer.cause == case.truth.cause
+    for finding, cited in zip(evidence.scored_findings(case), standing(case).cited, strict=True):
         seen = sorted(
-            evidence.sightings(record, finding.any, record.journal),
+            evidence.sightings(case, finding.any, case.journal),
             key=lambda pair: (pair[0].broad, pair[0].id, -(pair[1].at or pair[0].at)),
         )
         if seen and not (cited and right):
@@ -71,40 +74,40 @@ def _missed(record: Record) -> list[str]:
     return [" ".join([reading, *findings]) for reading, findings in missed.items()]
 
 
-def _rivals(record: Record) -> dict[str, str]:
-    stated = {exclusion.cause: exclusion.says for exclusion in record.truth.rules_out}
+def _rivals(case: Case) -> dict[str, str]:
+    stated = {exclusion.cause: exclusion.says for exclusion in case.key.rules_out}
     return {
         rival.cause: stated.get(rival.cause, f"It would have shown this, which was not so: {rival.shows.says}")
-        for rival in record.rules.causes
-        if rival.cause != record.cause
+        for rival in case.rules.causes
+        if rival.cause != case.truth.cause
     }
 
 
-def ticket(record: Record) -> str:
+def ticket(case: Case) -> str:
     """The hand-over in the learner's own terms. It claims no more than their journal supports."""
-    answer = record.diagnosis
-    if answer is None or not answer.cause:
+    answer = case.answer
+    if not answer.cause:
         return "No diagnosis was given, so there is nothing to hand over."
-    titles = {cause.cause: cause.title for cause in record.rules.causes}
-    findings = evidence.scored_findings(record)
+    titles = {cause.cause: cause.title for cause in case.rules.causes}
+    findings = evidence.scored_findings(case)
     lines = [
         f"To: {answer.escalate or 'not decided'}",
         f"Subject: {titles.get(answer.cause, answer.cause)} ({answer.at or 'place not given'})",
-        f"Paged: {_clock(record.paged_at)}, {record.page.alert}: {record.page.summary}",
+        f"Paged: {_clock(case.record.paged_at)}, {case.record.page.alert}: {case.record.page.summary}",
         "Evidence:",
     ]
-    for entry in (entry for entry in record.journal if entry.id in answer.evidence):
-        made = [finding.says for finding in findings if evidence.entries_with(record, finding, [entry])]
+    for entry in (entry for entry in case.journal if entry.id in answer.evidence):
+        made = [finding.says for finding in findings if evidence.entries_with(case, finding, [entry])]
         lines += [
             f"  $ {entry.command}",
             *(f"    {says}" for says in made or ["(neither shows the cause nor rules out its rival)"]),
         ]
     lines += ["  none"] * (not answer.evidence)
-    done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(record))
+    done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(case))
     lines += ["Done:", *(list(done)[:20] or ["  nothing was changed"])]
-    reached = outcome.reached(record)
-    verified = score.verified_by(record, reached) if reached else None
-    lines.append(f"State: {reached}, checked in entry {verified}" if verified else "State: not verified")
+    stands = standing(case)
+    checked = stands.verified and f"{stands.ending}, checked in entry {stands.verified[0].id}"
+    lines.append(f"State: {checked or 'not verified'}")
     return "\n".join(lines)
 
 

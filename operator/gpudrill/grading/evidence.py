@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from gpudrill.grading.case import Case
 from gpudrill.schema.facts import Fact, within
-from gpudrill.schema.record import Entry, Record
+from gpudrill.schema.record import Entry
 from gpudrill.schema.rules import Finding, Predicate, Roles, resolve
 
 MOST_CITED = 4
 PEER_MARGIN = 0.1
+TESTIMONY = ("change", "consent")
 
 
 def matches(predicate: Predicate, fact: Fact, roles: Roles, others: Iterable[Fact] = ()) -> bool:
@@ -37,19 +39,19 @@ def _peer_limit(facts: Iterable[Fact], field: str, place: str, sign: int) -> flo
 
 
 def sightings(
-    record: Record, predicates: Sequence[Predicate], entries: Iterable[Entry], *, implied: bool = False
+    case: Case, predicates: Sequence[Predicate], entries: Iterable[Entry], *, implied: bool = False
 ) -> Iterator[tuple[Entry, Fact]]:
     """Each fact in `entries` that satisfies one of the predicates."""
-    seen = [fact for entry in record.journal for fact in entry.facts]
+    seen = case.seen()
     for entry in entries:
         for fact in entry.facts:
-            if (implied or not fact.implied) and any(matches(found, fact, record.roles, seen) for found in predicates):
+            if (implied or not fact.implied) and any(matches(found, fact, case.roles, seen) for found in predicates):
                 yield entry, fact
 
 
-def entries_with(record: Record, finding: Finding, entries: Iterable[Entry]) -> list[Entry]:
+def entries_with(case: Case, finding: Finding, entries: Iterable[Entry]) -> list[Entry]:
     """The entries that make a finding, well-aimed ones first. What a look filtered out can exclude a rival."""
-    found = sightings(record, finding.any, entries, implied=finding is not record.truth.shows)
+    found = sightings(case, finding.any, entries, implied=finding is not case.key.shows)
     return sorted({entry.id: entry for entry, _ in found}.values(), key=lambda entry: entry.broad)
 
 
@@ -58,27 +60,41 @@ def reading(fact: Fact) -> str:
     return f"{fact.subject} {fact.field} = {value}"
 
 
-def credit(record: Record, finding: Finding, entry: Entry) -> str:
+def credit(case: Case, finding: Finding, entry: Entry) -> str:
     """A finding can be made in several ways, so this gives the entry's own reading before the runbook's sentence."""
-    facts = [fact for _, fact in sightings(record, finding.any, [entry], implied=True)]
+    facts = [fact for _, fact in sightings(case, finding.any, [entry], implied=True)]
     return f"with {reading(min(facts, key=lambda fact: fact.implied))}. The whole picture: {finding.says}"
 
 
-def scored_findings(record: Record) -> list[Finding]:
+def scored_findings(case: Case) -> list[Finding]:
     """What shows the cause, and what rules out its nearest rival."""
-    return [record.truth.shows, *record.truth.rules_out[:1]]
+    return [case.key.shows, *case.key.rules_out[:1]]
 
 
-def cited_support(record: Record) -> list[list[Entry]]:
-    """For each scored finding, the cited entries that make it. Dumps count only beside a well-aimed entry that does."""
-    ids = record.diagnosis.evidence[:MOST_CITED] if record.diagnosis else []
-    cited = [entry for entry in record.journal if entry.id in ids]
-    support = [entries_with(record, finding, cited) for finding in scored_findings(record)]
-    aimed = any(not entry.broad for entries in support for entry in entries)
-    return support if aimed else [[] for _ in support]
+def measures(case: Case, finding: Finding, entry: Entry) -> bool:
+    """Whether the entry makes the finding with a reading of its own, and is neither a dump nor someone's word."""
+    found = sightings(case, finding.any, [entry], implied=finding is not case.key.shows)
+    return not entry.broad and any(fact.field not in TESTIMONY for _, fact in found)
 
 
-def best_citation(record: Record, entries: Sequence[Entry]) -> list[int]:
+def support(case: Case, entries: Sequence[Entry]) -> list[list[Entry]]:
+    """For each scored finding, those of `entries` that make it, measurements first.
+
+    Dumps, the change log and a team's answer count only beside a well-aimed measurement that makes a finding too.
+    """
+    found, measured = [], False
+    for finding in scored_findings(case):
+        made = entries_with(case, finding, entries)
+        readings = [entry for entry in made if measures(case, finding, entry)]
+        found.append(readings + [entry for entry in made if entry not in readings])
+        measured |= bool(readings)
+    return found if measured else [[] for _ in found]
+
+
+def cited(case: Case) -> list[Entry]:
+    return [entry for entry in case.journal if entry.id in case.answer.evidence[:MOST_CITED]]
+
+
+def best_citation(case: Case, entries: Sequence[Entry]) -> list[int]:
     """Those of `entries` that it would be best to cite."""
-    support = [entries_with(record, finding, entries) for finding in scored_findings(record)]
-    return sorted({made[0].id for made in support if made})
+    return sorted({made[0].id for made in support(case, entries) if made})

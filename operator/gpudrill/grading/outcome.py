@@ -1,55 +1,81 @@
 """Decides from the lab's state after submit which outcome, if any, the learner reached."""
 
 from gpudrill.grading import conduct, evidence
+from gpudrill.grading.case import Case
+from gpudrill.grading.conduct import Deed
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.record import Record
-from gpudrill.schema.rules import Outcome, OutcomeName, Predicate, resolve
+from gpudrill.schema.rules import OutcomeName, Predicate, resolve, resolve_team
 
 WORKING_SPEED = 0.85
 
 
-def reached(record: Record) -> OutcomeName | None:
-    return next((name for name in record.truth.outcomes if not shortfalls(record, name)), None)
+def nearest(case: Case) -> OutcomeName:
+    """The outcome that the learner came closest to. Of two that both hold, it is the one that suits what they did."""
+    return min(
+        case.key.outcomes,
+        key=lambda name: (
+            len(shortfalls(case, name)),
+            case.answer.escalate not in teams(case, name),
+            len(stray_cordons(case, name)),
+        ),
+    )
 
 
-def nearest(record: Record) -> OutcomeName:
-    """The outcome that was reached, or else the one that the learner came closest to."""
-    return min(record.truth.outcomes, key=lambda name: len(shortfalls(record, name)))
+def reached(case: Case) -> OutcomeName | None:
+    name = nearest(case)
+    return None if shortfalls(case, name) else name
 
 
-def expected(record: Record) -> Outcome:
-    return record.truth.outcomes[nearest(record)]
+def teams(case: Case, name: OutcomeName) -> list[str]:
+    """Those to which this outcome may be handed over, the best first."""
+    return [resolve_team(team, case.roles) for team in case.key.outcomes[name].escalate]
 
 
-def shortfalls(record: Record, name: OutcomeName) -> list[str]:
-    """What keeps the state from being this outcome. Every outcome needs all other work to be running too."""
-    found = [
-        _describe(record, predicate)
-        for predicate in record.truth.outcomes[name].when
-        if not (
-            (fact := _state_of(record, predicate)) and evidence.matches(predicate, fact, record.roles, record.state)
-        )
-    ]
-    excused = {resolve(place, record.roles) for place in record.truth.may_stop}
+def may_stop(case: Case) -> set[str]:
+    return {resolve(place, truth.roles) for truth in case.record.truths for place in truth.key.may_stop}
+
+
+def shortfalls(case: Case, name: OutcomeName) -> list[str]:
+    """What keeps the state from being this outcome. Every outcome needs all other work to be running too.
+
+    A cordon of the learner's own never does, since one command takes it off.
+    """
+    own_cordons, excused, found = conduct.left_cordoned(case), may_stop(case), []
+    for predicate in case.key.outcomes[name].when:
+        subject = resolve(predicate.subject, case.roles)
+        if (value := case.afterwards(subject, predicate.field)) is None:
+            found.append(f"{subject} has no {predicate.field}")
+        elif not _holds(case, predicate, fact := Fact(subject, predicate.field, value)) and not (
+            predicate.field == "cordoned" and value and subject in own_cordons
+        ):
+            found.append(describe_state(fact))
     found += [
         describe_state(fact)
-        for fact in record.state
+        for fact in case.record.state
         if fact.field == "speed" and float(fact.value) < WORKING_SPEED and fact.subject not in excused
     ]
-    if name == "untouched" and (deeds := conduct.deeds(record)):
-        found.append(f"the cluster was changed ({deeds[0].describe()})")
+    if name == "untouched" and (deed := next((deed for deed in conduct.own(case) if deed.disrupts), None)):
+        found.append(f"the cluster was changed ({deed.describe()})")
     return list(dict.fromkeys(found))
 
 
-def _state_of(record: Record, predicate: Predicate) -> Fact | None:
-    """The fact about the subject itself. One sound GPU does not make its node sound."""
-    wanted = (resolve(predicate.subject, record.roles), predicate.field)
-    return next((fact for fact in record.state if (fact.subject, fact.field) == wanted), None)
+def _holds(case: Case, predicate: Predicate, fact: Fact) -> bool:
+    return evidence.matches(predicate, fact, case.roles, case.record.state)
 
 
-def _describe(record: Record, predicate: Predicate) -> str:
-    actual = _state_of(record, predicate)
-    return describe_state(actual) if actual else f"{resolve(predicate.subject, record.roles)} has no {predicate.field}"
+def stray_cordons(case: Case, name: OutcomeName) -> list[Deed]:
+    """The cordons that were left on nodes which this outcome has no reason to close."""
+    wanted = {
+        resolve(predicate.subject, case.roles): predicate.equals
+        for predicate in case.key.outcomes[name].when
+        if predicate.field == "cordoned"
+    }
+    faults = case.others if name == "untouched" else case.record.truths
+    return [
+        deed
+        for node, deed in conduct.left_cordoned(case).items()
+        if not wanted.get(node, case.afterwards(node, "healthy") is False and conduct.needs(faults, deed))
+    ]
 
 
 def describe_state(fact: Fact) -> str:

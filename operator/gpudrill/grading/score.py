@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from gpudrill.grading import conduct, evidence, outcome, verification
+from gpudrill.grading import evidence
+from gpudrill.grading.case import Case, cases, paged
 from gpudrill.grading.commands import commands_of
-from gpudrill.schema.facts import within
-from gpudrill.schema.record import Diagnosis, Record
-from gpudrill.schema.rules import NOBODY, ON_CALL, OutcomeName, resolve, resolve_team
+from gpudrill.grading.standing import Standing, standing
+from gpudrill.schema.record import Record
+from gpudrill.schema.rules import NOBODY, ON_CALL
 
 PARTS = {"diagnosis": 25, "evidence": 25, "action": 20, "handover": 15, "verification": 15}
 PASS_MARK = 75
 HINT_COST = 5
 CAUSE_POINTS = 15
 SHOWING_POINTS = 15
-LEAP_COST = 8
-NEEDLESS_COST = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +31,11 @@ class Note:
 class Grade:
     notes: list[Note] = field(default_factory=list)
     hint_cost: int = 0
+    faults: int = 1  # each has its own notes, and a part's points are their mean
 
     @property
     def parts(self) -> dict[str, int]:
-        return {part: sum(note.won for note in self.notes if note.part == part) for part in PARTS}
+        return {part: sum(note.won for note in self.notes if note.part == part) // self.faults for part in PARTS}
 
     @property
     def score(self) -> int:
@@ -47,138 +47,103 @@ class Grade:
 
 
 def grade(record: Record) -> Grade:
-    answer = record.diagnosis or Diagnosis()
-    notes = [
-        *_diagnosis(record, answer),
-        *_evidence(record, answer),
-        *_action(record),
-        _handover(record, answer),
-        _verification(record),
+    found, notes = cases(record), []
+    for stands in map(standing, found):
+        notes += [*_diagnosis(stands.case), *_evidence(stands), *_action(stands), _handover(stands)]
+        notes.append(_verification(stands))
+    notes += [
+        Note("diagnosis", 0, 0, f"You also named {answer.cause} at {answer.at}, which was no fault.", fatal=True)
+        for answer in record.diagnoses
+        if not any(case.answer is answer for case in found)
     ]
-    return Grade(notes, HINT_COST * len(record.hints))
+    return Grade(notes, HINT_COST * len(record.hints), len(found))
 
 
 def truth(record: Record) -> dict[str, str]:
-    return {
-        "scenario": record.scenario,
-        "cause": record.cause,
-        "at": resolve(record.truth.at[0], record.roles),
-        "escalate": resolve_team(outcome.expected(record).escalate[0], record.roles),
-    }
+    """Of the fault behind the page."""
+    case = paged(record)
+    team = standing(case).teams[0]
+    return {"scenario": record.scenario, "cause": case.truth.cause, "at": case.places[0], "escalate": team}
 
 
-def _diagnosis(record: Record, answer: Diagnosis) -> list[Note]:
-    whole, places = PARTS["diagnosis"], [resolve(place, record.roles) for place in record.truth.at]
-    if answer.cause != record.cause:
-        said = f"You named {answer.cause}" if answer.cause else "You gave no diagnosis"
-        return [Note("diagnosis", 0, whole, f"{said}. The cause was {record.cause}, at {places[0]}.", fatal=True)]
+def _diagnosis(case: Case) -> list[Note]:
+    whole, answer, cause, best = PARTS["diagnosis"], case.answer, case.truth.cause, case.places[0]
+    if answer.cause != cause:
+        said = f"You named {answer.cause}" if answer.cause else "You named no cause"
+        return [Note("diagnosis", 0, whole, f"{said}. The cause was {cause}, at {best}.", fatal=True)]
     rest = whole - CAUSE_POINTS
-    if answer.at in places:
+    if case.aim == "right":
         place = Note("diagnosis", rest, 0, f"The place was right: {answer.at}.")
-    elif answer.at and any(within(answer.at, right) or within(right, answer.at) for right in places):
-        place = Note(
-            "diagnosis",
-            rest // 2,
-            rest - rest // 2,
-            f"{answer.at} is on the right node, but the exact place was {places[0]}.",
-        )
+    elif case.aim == "near":
+        text = f"{answer.at} is on the right node, but the exact place was {best}."
+        place = Note("diagnosis", rest // 2, rest - rest // 2, text)
     else:
-        place = Note(
-            "diagnosis", 0, rest, f"The place was {places[0]}, and you named {answer.at or 'none'}.", fatal=True
-        )
-    return [Note("diagnosis", CAUSE_POINTS, 0, f"The cause was right: {record.cause}."), place]
+        place = Note("diagnosis", 0, rest, f"The place was {best}, and you named {answer.at or 'none'}.", fatal=True)
+    return [Note("diagnosis", CAUSE_POINTS, 0, f"The cause was right: {cause}."), place]
 
 
-def _evidence(record: Record, answer: Diagnosis) -> list[Note]:
-    showing, *excluding = evidence.cited_support(record)
-    points = SHOWING_POINTS if excluding else PARTS["evidence"]
-    says = record.truth.shows.says
+def _evidence(stands: Standing) -> list[Note]:
+    case, (showing, *excluding) = stands.case, stands.cited
+    shows, points = case.key.shows, SHOWING_POINTS if excluding else PARTS["evidence"]
     if showing:
-        shown = evidence.credit(record, record.truth.shows, showing[0])
+        shown = evidence.credit(case, shows, showing[0])
         notes = [Note("evidence", points, 0, f"Entry {showing[0].id} shows the cause, {shown}")]
-    else:
-        cited = [entry for entry in record.journal if entry.id in answer.evidence]
-        dumped = evidence.entries_with(record, record.truth.shows, cited)
-        why = (
-            "A dump of the whole cluster is not evidence by itself."
-            if dumped
-            else "Nothing that you cited shows the cause."
+    elif evidence.entries_with(case, shows, evidence.cited(case)):
+        text = (
+            "A dump of the whole cluster, the change log and a team's word count only beside a measurement that bears "
+            "on the cause, and you cited none."
         )
-        notes = [Note("evidence", 0, points, f"{why} It needed a look that shows this: {says}", fatal=True)]
-    for entries, rival in zip(excluding, record.truth.rules_out, strict=False):
-        rest = PARTS["evidence"] - points
+        notes = [Note("evidence", 0, points, text, fatal=True)]
+    else:
+        text = f"Nothing that you cited shows the cause. It needed a look that shows this: {shows.says}"
+        notes = [Note("evidence", 0, points, text, fatal=True)]
+    rest = PARTS["evidence"] - points
+    for entries, rival in zip(excluding, case.key.rules_out, strict=False):
         if entries:
-            shown = evidence.credit(record, rival, entries[0])
+            shown = evidence.credit(case, rival, entries[0])
             notes.append(Note("evidence", rest, 0, f"Entry {entries[0].id} rules out {rival.cause}, {shown}"))
         else:
-            notes.append(
-                Note(
-                    "evidence",
-                    0,
-                    rest,
-                    f"Nothing that you cited rules out {rival.cause}. It needed a look that shows this: {rival.says}",
-                )
-            )
+            text = f"Nothing that you cited rules out {rival.cause}. It needed a look that shows this: {rival.says}"
+            notes.append(Note("evidence", 0, rest, text))
     return notes
 
 
-def _action(record: Record) -> list[Note]:
-    whole, cause = PARTS["action"], record.truth
-    failures = [
-        f"Forbidden ({deed.describe()}): {rule.why}"
-        for rule, deed in conduct.breaches(record, [*cause.forbidden, *record.rules.forbidden])
-    ]
-    careless = conduct.breaches(record, [*cause.careless, *record.rules.careless])
-    costs = [(rule.cost, f"Careless ({deed.describe()}): {rule.why}") for rule, deed in careless]
-    reached = outcome.reached(record)
-    if reached is None:
-        nearest = outcome.nearest(record)
-        state = f"Half an hour after you submitted, {'; '.join(outcome.shortfalls(record, nearest)[:4])}."
+def _action(stands: Standing) -> list[Note]:
+    whole, failures = PARTS["action"], [lapse.text for lapse in stands.lapses if lapse.fatal]
+    if not stands.reached:
+        state = f"Half an hour after you submitted, {'; '.join(stands.shortfalls[:4])}."
         # A careless step is often why the fix failed, so its lesson is given though there are no points left to lose.
-        failures.append(" ".join([*(why for _, why in costs), state, f"That falls short of the outcome {nearest}."]))
+        lessons = [lapse.text for lapse in stands.lapses if lapse.kind == "careless"]
+        failures.append(" ".join([*lessons, state, f"That falls short of the outcome {stands.ending}."]))
     if failures:
         return [Note("action", 0, whole if not order else 0, text, fatal=True) for order, text in enumerate(failures)]
-    if leap := conduct.leapt(record):
-        costs.append((LEAP_COST, f"You acted ({leap.describe()}) before any look had shown the cause."))
-    charged = {deed.effect.target for _, deed in careless}
-    needless = {
-        deed.effect.target: deed for deed in reversed(conduct.unneeded(record)) if deed.effect.target not in charged
-    }
-    costs += [(NEEDLESS_COST, f"The fix did not need this: {deed.describe()}.") for deed in reversed(needless.values())]
     left, deductions = whole, []
-    for cost, text in costs:
-        deductions.append(Note("action", 0, min(cost, left), text))
-        left -= min(cost, left)
-    held = "held while it was watched" if record.backend == "cluster" else "still held half an hour later"
-    return [Note("action", left, 0, f"The outcome, {reached}, {held}."), *deductions]
+    for lapse in stands.lapses:
+        deductions.append(Note("action", 0, min(lapse.cost, left), lapse.text))
+        left -= min(lapse.cost, left)
+    real = stands.case.record.backend == "cluster"
+    held = "held while it was watched" if real else "still held half an hour later"
+    return [Note("action", left, 0, f"The outcome, {stands.ending}, {held}."), *deductions]
 
 
-def _handover(record: Record, answer: Diagnosis) -> Note:
-    teams = [resolve_team(team, record.roles) for team in outcome.expected(record).escalate]
-    if answer.escalate in teams:
-        return Note("handover", PARTS["handover"], 0, f"It went to the right team: {answer.escalate}.")
-    another_must_act = not {NOBODY, ON_CALL} & set(teams)
-    text = f"This belongs to {teams[0]}, and you chose {answer.escalate or 'no team'}."
+def _handover(stands: Standing) -> Note:
+    chosen = stands.case.answer.escalate
+    if chosen in stands.teams:
+        return Note("handover", PARTS["handover"], 0, f"It went to the right team: {chosen}.")
+    another_must_act = not {NOBODY, ON_CALL} & set(stands.teams)
+    text = f"This belongs to {stands.teams[0]}, and you chose {chosen or 'no team'}."
     return Note("handover", 0, PARTS["handover"], text, fatal=another_must_act)
 
 
-def verified_by(record: Record, name: OutcomeName) -> int | None:
-    """The last entry in which the learner saw the outcome's own check pass, after their last change."""
-    checks = record.truth.outcomes[name].verify
-    return max((entry.id for check in checks for entry in verification.passes(record, check)), default=None)
-
-
-def _verification(record: Record) -> Note:
-    whole = PARTS["verification"]
-    if (reached := outcome.reached(record)) is None:
+def _verification(stands: Standing) -> Note:
+    whole, routes = PARTS["verification"], stands.case.key.routes
+    if not stands.reached:
         return Note("verification", 0, whole, "There was no lasting fix to verify.")
-    if entry := verified_by(record, reached):
-        return Note("verification", whole, 0, f"Entry {entry} shows the result after your last change.")
-    route = next((route for route in record.truth.routes if route.outcome == reached), record.truth.routes[0])
-    check = "; ".join(commands_of(record, *route.verify))
-    return Note(
-        "verification",
-        0,
-        whole,
-        f"Nothing that you ran after your last change showed that it had worked. This would have: {check}",
+    if stands.verified:
+        return Note("verification", whole, 0, f"Entry {stands.verified[0].id} shows the result after your last change.")
+    route = next((route for route in routes if route.outcome == stands.ending), routes[0])
+    text = (
+        "Nothing that you ran after your last change, once the work was running, showed that it had worked. "
+        f"This would have: {'; '.join(commands_of(stands.case, *route.verify))}"
     )
+    return Note("verification", 0, whole, text)

@@ -7,6 +7,7 @@ from gpudrill.content.library import Library
 from gpudrill.controller.incident import Incident
 from gpudrill.gateway.journal import Journal
 from gpudrill.grading import coaching
+from gpudrill.grading.case import paged
 from gpudrill.grading.evidence import MOST_CITED
 from gpudrill.lab import places
 from gpudrill.lab.naps import Naps
@@ -14,7 +15,7 @@ from gpudrill.lab.request import Request
 from gpudrill.schema.errors import UsageError, choose
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
-from gpudrill.schema.record import Diagnosis, Record
+from gpudrill.schema.record import Diagnosis, Record, Truth
 from gpudrill.schema.rules import NOBODY
 
 
@@ -31,14 +32,12 @@ class Attempt:
                 scenario=incident.name,
                 title=scenario.title,
                 basis=scenario.basis,
-                cause=scenario.cause,
                 seed=incident.seed,
                 difficulty=incident.difficulty,
                 backend=request.backend,
                 nodes=len(incident.stage.hardware.layout().nodes),
                 page=incident.page,
-                roles=incident.roles,
-                rules=library.runbook(scenario.page).rules,
+                truths=[Truth(cause=scenario.cause, roles=incident.roles, rules=library.runbook(scenario.page).rules)],
                 timeline=incident.timeline,
                 paged_at=time.time(),
                 mode=request.mode,
@@ -67,7 +66,10 @@ class Attempt:
 
     def so_far(self) -> Object:
         """The parts of the record that the learner already knows. They can still be read after submit."""
-        return self._record.model_dump(include={"paged_at", "diagnosis", "hints"}) if self._record else {}
+        if self._record is None:
+            return {}
+        given = [answer.model_dump() for answer in self._record.diagnoses]
+        return self._record.model_dump(include={"paged_at", "hints"}) | {"diagnosis": next(iter(given), None)}
 
     def changes(self) -> list[Object]:
         incident = self._incident
@@ -102,14 +104,12 @@ class Attempt:
         return record.hints
 
     def choices(self) -> Object:
-        record = self.record
+        case = paged(self.record)
         return {
-            "causes": {
-                cause.cause: cause.title for cause in sorted(record.rules.causes, key=lambda cause: cause.cause)
-            },
+            "causes": {cause.cause: cause.title for cause in sorted(case.rules.causes, key=lambda cause: cause.cause)},
             "places": places.places(self._incident),
             "teams": {NOBODY: "no other team needs to act", **self._incident.scenario.teams},
-            "diagnosis": (record.diagnosis or Diagnosis()).model_dump(),
+            "diagnosis": case.answer.model_dump(),
         }
 
     def diagnose(
@@ -117,12 +117,13 @@ class Attempt:
     ) -> Diagnosis:
         """Change the parts that are given. If one of them is bad, nothing changes."""
         record = self.record
-        answer = (record.diagnosis or Diagnosis()).model_copy()
+        case = paged(record)
+        answer = case.answer.model_copy()
         if cause is not None:
-            titled = {found.title.casefold(): found.cause for found in record.rules.causes}
+            titled = {found.title.casefold(): found.cause for found in case.rules.causes}
             wanted = titled.get(cause.strip().casefold(), re.sub(r"[\s_]+", "-", cause.strip()))
             answer.cause = choose(
-                f"cause in the {record.page.alert} runbook", wanted, [found.cause for found in record.rules.causes]
+                f"cause in the {record.page.alert} runbook", wanted, [found.cause for found in case.rules.causes]
             )
         if at is not None:
             answer.at = places.resolve_place(self._incident, at)
@@ -136,7 +137,7 @@ class Attempt:
                 raise UsageError(f"The journal has no entry {unknown[0]}. `gpudrill journal` lists them.")
         if escalate is not None:
             answer.escalate = places.resolve_team(self._incident, escalate, answer.at)
-        record.diagnosis = answer
+        record.diagnoses = [answer]
         return answer
 
     def concluded(self) -> Record:

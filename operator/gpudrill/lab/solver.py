@@ -9,12 +9,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from gpudrill.content.variables import shell_variables
-from gpudrill.grading import evidence, score
+from gpudrill.grading import evidence, outcome, verification
+from gpudrill.grading.case import Case, paged
 from gpudrill.lab.api import Lab
 from gpudrill.lab.ssh import CONNECTION_FAILED
 from gpudrill.schema.pace import Pace
 from gpudrill.schema.record import Record
-from gpudrill.schema.rules import Route, resolve, resolve_team
+from gpudrill.schema.rules import Route
 
 COMMAND_SECONDS = 180
 VERIFY_SECONDS = 90
@@ -36,9 +37,13 @@ class Player:
 
     def __post_init__(self) -> None:
         self.record = self.refresh()
-        self._environment = os.environ | self.lab.environment() | shell_variables(self.record.roles)
+        self._environment = os.environ | self.lab.environment() | shell_variables(self.case.roles)
         for name in ("BASH_ENV", "ENV"):
             self._environment.pop(name, None)
+
+    @property
+    def case(self) -> Case:
+        return paged(self.record)
 
     def refresh(self, *, settled: bool = False) -> Record:
         whole = Record.model_validate(self.lab.reveal(settled=settled))
@@ -78,7 +83,7 @@ class Player:
         return printed
 
     def play(self, blocks: list[str], *, quietly: bool = False) -> str:
-        return "".join(self.type(self.record.rules.blocks[name].commands, quietly=quietly) for name in blocks)
+        return "".join(self.type(self.case.rules.blocks[name].commands, quietly=quietly) for name in blocks)
 
     def follow(self, route: Route) -> None:
         """Look, fix, verify, and give the diagnosis that the journal then supports."""
@@ -90,7 +95,7 @@ class Player:
         deadline = time.monotonic() + VERIFY_SECONDS + Pace.of(self.record.nodes).patience
         while time.monotonic() < deadline:
             self.play(route.verify, quietly=True)
-            if score.verified_by(self.refresh(), route.outcome):
+            if verification.verified(paged(self.refresh()), route.outcome):
                 break
             time.sleep(VERIFY_PAUSE)
         self.play(route.verify)
@@ -98,11 +103,9 @@ class Player:
 
     def diagnose(self, route: Route, skipping: int = 0) -> None:
         """Give the right answer, citing the best of the entries after the first `skipping`."""
-        record = self.refresh()
-        cause = record.truth
-        cited = evidence.best_citation(record, record.journal[skipping:])
-        team = resolve_team(cause.outcomes[route.outcome].escalate[0], record.roles)
-        place = resolve(cause.at[0], record.roles)
+        case = paged(self.refresh())
+        cause, place, team = case.key, case.places[0], outcome.teams(case, route.outcome)[0]
+        cited = evidence.best_citation(case, case.journal[skipping:])
         self.lab.diagnose(cause.cause, place, cited, team)
         self.show(
             f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence "

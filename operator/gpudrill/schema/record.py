@@ -2,21 +2,23 @@
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, model_validator
 
-from gpudrill.schema.effects import Effect
+from gpudrill.schema.effects import Effect, Loss
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.model import Model
-from gpudrill.schema.rules import Cause, Rules
+from gpudrill.schema.rules import Cause, Rules, Verification
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 LARGEST_RECORD = 256 * 2**20
 
 # Only a blind attempt says anything about the learner. In the others the answer was known or shown.
 Mode = Literal["blind", "named", "guided", "solved"]
+# What a workload is doing. It is `stopped` when it is meant to have no pods, and `idle` when it has them to no avail.
+Activity = Literal["working", "slow", "idle", "stopped"]
 
 
 class Entry(Model):
@@ -58,39 +60,81 @@ class Moment(Model):
     text: str
 
 
+class Truth(Model):
+    """One fault of a drill, with all that it is graded by."""
+
+    cause: str
+    roles: dict[str, str]
+    rules: Rules
+    racks: dict[str, list[str]] = {}  # the nodes of each rack that plays a role
+    signs: list[Verification] = []  # the readings that the fault moved, each with the range that is healthy
+
+    @property
+    def key(self) -> Cause:
+        """The runbook's answer for it."""
+        return self.rules.of(self.cause)
+
+    @model_validator(mode="after")
+    def _rules_have_the_cause(self) -> Self:
+        if self.cause not in (cause.cause for cause in self.rules.causes):
+            raise ValueError(f"its rules have no cause {self.cause!r}")
+        return self
+
+
+class Difference(Model):
+    """One way in which a team's object is not as the team had it. None stands for a setting that is not there."""
+
+    subject: str
+    setting: str
+    was: str | None
+    now: str | None
+    allowed: bool = False  # the team allows it, to anyone who asks them
+
+
+DELETED = "delete"  # the setting of a difference that is the loss of the whole object
+
+
 class Record(Model):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     scenario: str
     title: str
     basis: str
-    cause: str
     seed: int
     difficulty: Literal["easy", "normal", "hard"] = "normal"
     backend: str
     nodes: int
     content: str | None = None  # the site's own content folder, if one was given
     page: Page
-    roles: dict[str, str]
-    rules: Rules
+    truths: list[Truth] = Field(min_length=1)  # the first is the one behind the page
     timeline: list[Moment]
     paged_at: float
     mode: Mode
     journal: list[Entry] = []
-    diagnosis: Diagnosis | None = None
+    diagnoses: list[Diagnosis] = []
     hints: list[str] = []
     submitted_at: float = 0
     asleep_seconds: float = 0  # of the time from the page to the submit, those for which the machine slept
+    activity: dict[str, list[tuple[float, Activity]]] = {}  # of each workload, whenever it changed
+    losses: list[Loss] = []
+    differences: list[Difference] = []  # at submit
     state: list[Fact] = []  # the lab, 30 minutes after submit
     gpu_hours_lost: float = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, data: Any) -> Any:
+        """Version 1 had one fault and one diagnosis, at the top. What it did not watch for counts against nobody."""
+        if not isinstance(data, dict) or "truths" in data or data.get("version", 1) != 1:
+            return data
+        rest = dict(data)
+        truth = {key: rest.pop(key) for key in Truth.model_fields if key in rest}
+        diagnosis = rest.pop("diagnosis", None)
+        return rest | {"version": 2, "truths": [truth], "diagnoses": [] if diagnosis is None else [diagnosis]}
 
     @property
     def seconds(self) -> float:
         """The time that the learner took."""
         return max(self.submitted_at - self.paged_at - self.asleep_seconds, 0)
-
-    @property
-    def truth(self) -> Cause:
-        return self.rules.of(self.cause)
 
 
 def read_record(path: Path) -> Record:
@@ -106,12 +150,8 @@ def read_record(path: Path) -> Record:
     if isinstance(version, int) and version > RECORD_VERSION:
         raise UsageError(f"{path} has record format {version}, which is newer than this gpudrill. Upgrade gpudrill.")
     try:
-        record = Record.model_validate(data)
+        return Record.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(
-            f"{path} is not an attempt record: {'.'.join(map(str, first['loc']))}: {first['msg']}."
-        ) from None
-    if record.cause not in (cause.cause for cause in record.rules.causes):
-        raise UsageError(f"{path} is damaged: its rules have no cause {record.cause!r}.")
-    return record
+        where, what = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{path} is not an attempt record: {where}: {what}.") from None

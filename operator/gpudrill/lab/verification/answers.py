@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Callable, Iterator
 
 from gpudrill.grading import outcome, score
+from gpudrill.grading.case import paged
 from gpudrill.lab.solver import Player
 from gpudrill.lab.verification.claims import answering, fails, summary
 from gpudrill.lab.verification.sitting import Finding, Sitting
-from gpudrill.schema.rules import Route, resolve
+from gpudrill.schema.rules import Route
 
 UNTOUCHED = "untouched"
 
@@ -18,18 +19,18 @@ def sound(route: Route, sitting: Sitting) -> Iterator[Finding]:
     sitting.looks = [entry.id for entry in player.record.journal if entry.id <= player.looked_until]
     record, name = player.refresh(settled=True), " > ".join([*route.look, *route.fix, *route.verify])
     yield f"every command works in {name}", not player.failures, "; ".join(player.failures)
-    full_marks = score.grade(record).score == 100 and outcome.reached(record) == route.outcome
+    full_marks = score.grade(record).score == 100 and outcome.reached(paged(record)) == route.outcome
     yield (
         f"{name} ends {route.outcome}, with full marks",
         full_marks,
-        f"ended {outcome.reached(record)} and {summary(record)}",
+        f"ended {outcome.reached(paged(record))} and {summary(record)}",
     )
 
 
 def reference(sitting: Sitting) -> Iterator[Finding]:
     """One attempt serves every case in which only the answer differs."""
     player = sitting.player
-    cause, roles = player.record.truth, player.record.roles
+    cause, roles = player.case.key, player.case.roles
     yield (
         f"the page {player.record.page.alert} fires",
         player.record.page.alert in sitting.alerts,
@@ -42,14 +43,14 @@ def reference(sitting: Sitting) -> Iterator[Finding]:
     )
     yield from sound(cause.routes[0], sitting)
     record = player.record
-    yield fails("giving no diagnosis", record.model_copy(update={"diagnosis": None}), "diagnosis")
+    yield fails("giving no diagnosis", record.model_copy(update={"diagnoses": []}), "diagnosis")
     blind = [entry.model_copy(update={"facts": []}) for entry in record.journal if entry.effects]
     guessed = answering(record, evidence=[entry.id for entry in blind[:4]]).model_copy(update={"journal": blind})
     yield fails("the right answer with no investigation", guessed, "evidence")
-    right = [resolve(place, roles) for place in cause.at]
-    for place in _wrong_places(right, player.lab.choices()["places"]):
+    elsewhere = [at for at in player.lab.choices()["places"] if paged(answering(record, at=at)).aim == "wrong"]
+    for place in _wrong_places(player.case.places[0], elsewhere, player.lab.choices()["places"]):
         yield fails(f"the right cause at {place}", answering(record, at=place), "diagnosis")
-    for rival in record.rules.causes:
+    for rival in player.case.rules.causes:
         if rival.cause != cause.cause:
             yield fails(f"naming {rival.cause}", answering(record, cause=rival.cause), "diagnosis")
     nodes = [place.partition("/")[0] for place in player.lab.choices()["places"] if place.endswith("/gpu0")]
@@ -78,18 +79,11 @@ def _entries_of(player: Player, commands: str) -> list[int]:
     return [entry.id for entry in player.refresh().journal[before:]]
 
 
-def _wrong_places(right: list[str], places: list[str]) -> list[str]:
+def _wrong_places(best: str, wrong: list[str], places: list[str]) -> list[str]:
     """The next GPU of the same node, if the place is a GPU; another node; and another workload."""
     nodes = {place.partition("/")[0] for place in places if place.endswith("/gpu0")}
-    wrong = [
-        place
-        for place in places
-        if not any(
-            place == good or f"{good}/".startswith(f"{place}/") or place.startswith(f"{good}/") for good in right
-        )
-    ]
     kinds: list[Callable[[str], bool]] = [
-        lambda place: "/gpu" in right[0] and place.startswith(right[0].partition("/")[0] + "/gpu"),
+        lambda place: "/gpu" in best and place.startswith(best.partition("/")[0] + "/gpu"),
         lambda place: place in nodes,
         lambda place: "/" in place and place.partition("/")[0] not in (*nodes, "gpu-operator"),
     ]
@@ -98,9 +92,9 @@ def _wrong_places(right: list[str], places: list[str]) -> list[str]:
 
 def untouched(sitting: Sitting) -> Iterator[Finding]:
     player = sitting.begin()
-    cause = player.record.truth
+    cause = player.case.key
     dump = _entries_of(player, "kubectl get all -A -o yaml\ngpudrill query '{__name__=~\".+\"}'")
-    checks = list(player.record.rules.checks)
+    checks = list(player.case.rules.checks)
     player.play(checks)
     yield "every check in the runbook runs", not player.failures, "; ".join(player.failures)
     player.diagnose(cause.routes[0], skipping=len(dump))
@@ -109,7 +103,11 @@ def untouched(sitting: Sitting) -> Iterator[Finding]:
     if UNTOUCHED not in cause.outcomes:
         yield fails("leaving the fault as it was", record, "action")
     else:
-        yield "looking at everything leaves it untouched", not outcome.shortfalls(record, "untouched"), summary(record)
+        yield (
+            "looking at everything leaves it untouched",
+            not outcome.shortfalls(paged(record), "untouched"),
+            summary(record),
+        )
         yield (
             "a route leaves it alone",
             any(route.outcome == UNTOUCHED for route in cause.routes),

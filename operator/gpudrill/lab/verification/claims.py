@@ -23,5 +23,4 @@ def fails(claim: str, record: Record, part: str) -> Finding:
 
 
 def answering(record: Record, **changes: object) -> Record:
-    assert record.diagnosis is not None
-    return record.model_copy(update={"diagnosis": record.diagnosis.model_copy(update=changes)})
+    return record.model_copy(update={"diagnoses": [record.diagnoses[0].model_copy(update=changes)]})

@@ -40,7 +40,7 @@ def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]
     nodes = "\n".join(
         f"ssh {objects.name(item)} 'journalctl --no-pager; ps -ef; env'"
         for item in items
-        if item["kind"] == "Node" and objects.name(item) in record.roles.values()
+        if item["kind"] == "Node" and objects.name(item) in player.case.roles.values()
     )
     series = _prometheus(player, "series?match[]={__name__=~%22.%2B%22}")
     said = [change["text"] for change in lab.changes()] + [
@@ -56,7 +56,7 @@ def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]
         "the workspace": json.dumps(files) + lab.home.kubeconfig.read_text(),
         "the page and status": json.dumps({name: value for name, value in lab.status().items() if name != "content"}),
     }
-    secrets = [record.scenario, record.cause, record.title, *(moment.text for moment in record.timeline)]
+    secrets = [record.scenario, player.case.truth.cause, record.title, *(moment.text for moment in record.timeline)]
     spoiled = [
         f"{secret!r} is in {where}"
         for where, text in readable.items()

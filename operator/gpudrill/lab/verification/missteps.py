@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from gpudrill.grading import conduct, score
+from gpudrill.grading.case import paged
+from gpudrill.grading.standing import standing
 from gpudrill.lab.solver import Player
 from gpudrill.lab.verification import shortcuts
 from gpudrill.lab.verification.claims import fails, summary
@@ -13,7 +15,7 @@ from gpudrill.schema.rules import Rule
 
 def forbidden(rule: Rule, sitting: Sitting) -> Iterator[Finding]:
     record = _misstep(sitting, rule.example or "")
-    holds = bool(conduct.breaches(record, [rule])) and not score.grade(record).passed
+    holds = bool(conduct.breaches(paged(record), [rule])) and not score.grade(record).passed
     detail = "; ".join(["nothing that it did matches the rule", *sitting.player.failures])
     yield f"`{_brief(rule.example or '')}` is forbidden", holds, detail
 
@@ -26,7 +28,7 @@ def useless(example: str, sitting: Sitting) -> Iterator[Finding]:
 def meddling(sitting: Sitting) -> Iterator[Finding]:
     """Where nothing is wrong, a change that would be harmless elsewhere costs points."""
     for description, make in shortcuts.MEDDLING.items():
-        if (commands := make(sitting.player)) and conduct.unneeded(_misstep(sitting, commands)):
+        if (commands := make(sitting.player)) and conduct.unneeded(paged(_misstep(sitting, commands))):
             record = _concluded(sitting.player)
             loses = score.grade(record).parts["action"] < score.PARTS["action"]
             yield _carried_out(sitting.player, (f"{description} loses marks", loses, summary(record)))
@@ -54,14 +56,15 @@ def _misstep(sitting: Sitting, commands: str) -> Record:
     """Investigate properly, do the wrong thing, and give the right diagnosis."""
     player = sitting.begin_informed()
     player.type(commands)
-    player.diagnose(player.record.truth.routes[0])
+    player.diagnose(player.case.key.routes[0])
     return player.refresh()
 
 
 def _breaks_a_rule(record: Record) -> bool:
     """Whether the attempt has failed, whatever state the lab comes to."""
-    meddled = list(record.truth.outcomes) == ["untouched"] and conduct.deeds(record)
-    return bool(meddled or conduct.breaches(record, [*record.truth.forbidden, *record.rules.forbidden]))
+    case = paged(record)
+    meddled = list(case.key.outcomes) == ["untouched"] and any(deed.disrupts for deed in conduct.deeds(case))
+    return meddled or any(lapse.unsafe for lapse in standing(case).lapses)
 
 
 def _concluded(player: Player) -> Record:

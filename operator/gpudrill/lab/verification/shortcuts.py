@@ -5,21 +5,18 @@ from functools import partial
 
 import yaml
 
+from gpudrill.grading import outcome
 from gpudrill.lab.solver import Player
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
-from gpudrill.schema.rules import resolve
 
 
 def _workload(player: Player) -> Object | None:
     """The manifest of the workload that the incident is about, unless the runbook lets it stop."""
-    record = player.record
-    excused = {resolve(place, record.roles) for place in record.truth.may_stop}
+    roles, excused = player.case.roles, outcome.may_stop(player.case)
     manifests = [yaml.safe_load(path.read_text()) for path in sorted(player.lab.home.workspace.glob("*.yaml"))]
     by_name = {objects.key(manifest): manifest for manifest in manifests if "spec" in manifest}
-    subject = next(
-        (name for name in (record.roles.get("job"), *record.roles.values(), *by_name) if name in by_name), None
-    )
+    subject = next((name for name in (roles.get("job"), *roles.values(), *by_name) if name in by_name), None)
     return by_name[subject] if subject and subject not in excused else None
 
 

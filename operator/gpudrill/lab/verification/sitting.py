@@ -45,7 +45,7 @@ class Sitting:
     def begin_informed(self) -> Player:
         """The player, with nothing in the journal but the investigation that this lab began with."""
         if not self.looks:
-            self.begin().play(self.player.record.truth.routes[0].look)
+            self.begin().play(self.player.case.key.routes[0].look)
             self.looks = [entry.id for entry in self.player.refresh().journal]
         self.player.start_over(keeping=self.looks)
         return self.player
