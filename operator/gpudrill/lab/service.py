@@ -72,7 +72,7 @@ class Service:
                 "This drill is not guided. `gpudrill hint` helps here, "
                 "and `gpudrill start --guided` begins one that is."
             )
-        return dataclasses.asdict(coaching.guide(self.attempt.record))
+        return dataclasses.asdict(coaching.guide(self.attempt.concluded()))
 
     async def call_choices(self) -> Object:
         return self.attempt.choices()
