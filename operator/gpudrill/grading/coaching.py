@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gpudrill.grading import conduct, evidence, verification
 from gpudrill.grading.case import Case, paged
 from gpudrill.grading.commands import commands_of
-from gpudrill.grading.debrief import describe_fact
+from gpudrill.grading.wording import describe_fact
 from gpudrill.schema.record import Entry, Record
 from gpudrill.schema.rules import Finding, resolve, resolve_team
 

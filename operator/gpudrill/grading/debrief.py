@@ -7,7 +7,7 @@ from gpudrill.grading import conduct, evidence
 from gpudrill.grading.case import Case, paged
 from gpudrill.grading.commands import commands_of
 from gpudrill.grading.standing import standing
-from gpudrill.schema.facts import FIELDS, Fact
+from gpudrill.grading.wording import describe_fact
 from gpudrill.schema.record import Entry, Moment, Record
 
 
@@ -48,11 +48,6 @@ def debrief(record: Record) -> Debrief:
 
 def shortest_route(case: Case) -> list[str]:
     return min((commands_of(case, *route.look, *route.fix, *route.verify) for route in case.key.routes), key=len)
-
-
-def describe_fact(fact: Fact) -> str:
-    meaning = f" ({FIELDS[fact.field]})" if fact.field in FIELDS else ""
-    return evidence.reading(fact) + meaning
 
 
 def _change(entry: Entry) -> Moment:

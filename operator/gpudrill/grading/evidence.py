@@ -55,17 +55,6 @@ def entries_with(case: Case, finding: Finding, entries: Iterable[Entry]) -> list
     return sorted({entry.id: entry for entry, _ in found}.values(), key=lambda entry: entry.broad)
 
 
-def reading(fact: Fact) -> str:
-    value = f"{fact.value:g}" if isinstance(fact.value, float) else str(fact.value).lower()
-    return f"{fact.subject} {fact.field} = {value}"
-
-
-def credit(case: Case, finding: Finding, entry: Entry) -> str:
-    """A finding can be made in several ways, so this gives the entry's own reading before the runbook's sentence."""
-    facts = [fact for _, fact in sightings(case, finding.any, [entry], implied=True)]
-    return f"with {reading(min(facts, key=lambda fact: fact.implied))}. The whole picture: {finding.says}"
-
-
 def scored_findings(case: Case) -> list[Finding]:
     """What shows the cause, and what rules out its nearest rival."""
     return [case.key.shows, *case.key.rules_out[:1]]

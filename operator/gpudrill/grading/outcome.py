@@ -3,6 +3,7 @@
 from gpudrill.grading import conduct, evidence
 from gpudrill.grading.case import Case
 from gpudrill.grading.conduct import Deed
+from gpudrill.grading.wording import describe_state
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.rules import OutcomeName, Predicate, resolve, resolve_team
 
@@ -76,24 +77,3 @@ def stray_cordons(case: Case, name: OutcomeName) -> list[Deed]:
         for node, deed in conduct.left_cordoned(case).items()
         if not wanted.get(node, case.afterwards(node, "healthy") is False and conduct.needs(faults, deed))
     ]
-
-
-def describe_state(fact: Fact) -> str:
-    subject, value = fact.subject, fact.value
-    match fact.field:
-        case "speed":
-            return (
-                f"{subject} runs at {float(value):.0%} of its normal speed" if value else f"{subject} is doing no work"
-            )
-        case "cordoned":
-            return f"{subject} is {'closed' if value else 'open'} to new pods"
-        case "workloads":
-            return f"{subject} has {float(value):g} workload{'' if value == 1 else 's'} on it"
-        case "gpus.allocatable":
-            return f"{subject} offers {float(value):g} GPUs"
-        case "off.reference":
-            return f"{subject} is {'training outside' if value else 'not outside'} its reference run's range"
-        case "healthy":
-            return f"{subject} {'is sound' if value else 'still has its fault'}"
-        case _:
-            return f"{subject} has {fact.field} {value}"

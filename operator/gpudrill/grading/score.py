@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpudrill.grading import evidence
+from gpudrill.grading import evidence, wording
 from gpudrill.grading.case import Case, cases, paged
 from gpudrill.grading.commands import commands_of
 from gpudrill.grading.standing import Standing, standing
@@ -86,7 +86,7 @@ def _evidence(stands: Standing) -> list[Note]:
     case, (showing, *excluding) = stands.case, stands.cited
     shows, points = case.key.shows, SHOWING_POINTS if excluding else PARTS["evidence"]
     if showing:
-        shown = evidence.credit(case, shows, showing[0])
+        shown = wording.credit(case, shows, showing[0])
         notes = [Note("evidence", points, 0, f"Entry {showing[0].id} shows the cause, {shown}")]
     elif evidence.entries_with(case, shows, evidence.cited(case)):
         text = (
@@ -100,7 +100,7 @@ def _evidence(stands: Standing) -> list[Note]:
     rest = PARTS["evidence"] - points
     for entries, rival in zip(excluding, case.key.rules_out, strict=False):
         if entries:
-            shown = evidence.credit(case, rival, entries[0])
+            shown = wording.credit(case, rival, entries[0])
             notes.append(Note("evidence", rest, 0, f"Entry {entries[0].id} rules out {rival.cause}, {shown}"))
         else:
             text = f"Nothing that you cited rules out {rival.cause}. It needed a look that shows this: {rival.says}"
