@@ -83,7 +83,8 @@ def test_exec_is_real_and_is_journalled(kind):
     saves = kind.kubectl("logs", "-n", "research", "job/llm-pretrain").stdout.count("checkpoint saved")
     kind.kubectl(*inside, "bash", "-c", "kill -USR1 1")  # the shell's own kill, so a real signal
     labs.eventually(
-        lambda: kind.kubectl("logs", "-n", "research", "job/llm-pretrain").stdout.count("checkpoint saved") > saves
+        lambda: kind.kubectl("logs", "-n", "research", "job/llm-pretrain").stdout.count("checkpoint saved") > saves,
+        60,
     )
     assert any(entry["command"].endswith("-- cat /proc/1/cmdline") for entry in kind.json("journal"))
 

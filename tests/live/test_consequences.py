@@ -97,6 +97,11 @@ def test_a_drain_loses_the_work_since_the_last_checkpoint(lab):
 def test_a_checkpoint_before_a_drain_saves_the_work(lab):
     pod, log = ranks(lab)[0]
     lab.kubectl("exec", "-n", "research", "job/llm-pretrain", "--", "kill", "-USR1", "1")
+
+    def saves():
+        return lab.kubectl("logs", "-n", "research", pod["metadata"]["name"]).stdout.count("checkpoint saved")
+
+    labs.eventually(lambda: saves() > log.count("checkpoint saved"), 45)
     assert drain(lab, pod) >= last("INFO step ", log) > last(r"resumed from \S+/step-", log)
 
 

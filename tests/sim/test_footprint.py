@@ -114,10 +114,10 @@ def test_maintenance_goes_on_rebooting_a_node_until_it_is_taken_back():
     assert len(world.hosts[NODE].boots) == 3
 
 
-def test_a_save_is_logged_after_the_steps_that_it_holds():
+def test_a_save_begins_in_the_log_after_the_steps_that_it_holds():
     world = worlds.new_world()
     trainer = job(world, "--checkpoint-minutes=1")
     worlds.run(world, 200)
-    steps = [int(found[1]) for _, line in trainer.lines if (found := re.search(r"step[ -](\d+)", line))]
+    steps = [int(found[1]) for _, line in trainer.lines if (found := re.search(r"step (\d+)", line))]
     assert len(steps) > 20
     assert steps == sorted(steps)

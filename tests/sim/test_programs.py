@@ -22,6 +22,7 @@ def test_a_job_resumes_from_its_checkpoint(save_first, most_lost):
     reached = int(first.program.run.step)
     if save_first:
         first.signal("USR1")
+        worlds.run(world, 20)
     second.signal("TERM")
     worlds.run(world, 1)
     assert (first.exit.code, second.exit.code) == (1, 143)

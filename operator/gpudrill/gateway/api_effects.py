@@ -76,10 +76,7 @@ class ApiEffects:
         for node in {pod["spec"].get("nodeName") for pod in pods} & set(self._fleet.nodes):
             for container in (await self._fleet.snapshot(node)).containers:
                 spec = container.spec
-                unsaved = any(
-                    sample.name == "training_unsaved_seconds" and sample.value > UNSAVED_SECONDS
-                    for sample in container.samples
-                )
+                unsaved = container.savable_seconds > UNSAVED_SECONDS
                 for name in (f"{spec.namespace}/{spec.pod}", spec.workload) if not spec.daemon else ():
                     found.costs[name] = max(
                         found.costs.get(name, ()), ("occupied", "unsaved") if unsaved else ("occupied",), key=len

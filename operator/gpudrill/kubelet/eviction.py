@@ -11,6 +11,7 @@ from gpudrill.sim.host import DISK_BYTES
 STORAGE = "ephemeral-storage"
 _UNITS = (("k", "Ki"), ("M", "Mi"), ("G", "Gi"), ("T", "Ti"))
 NODE_THRESHOLD = DISK_BYTES // 10  # nodefs.available<10%
+NEGLIGIBLE_SHARE = 0.01
 
 
 def _written(container: Container) -> float:
@@ -26,17 +27,25 @@ def evict_for_disk(pods: Iterable[Pod], used_by_node: float) -> bool:
     live = [pod for pod in pods if not pod.ended]
     for pod in live:
         if message := _over_limit(pod):
-            pod.fail("Evicted", message)
+            _evict(pod, message)
     available = DISK_BYTES - used_by_node - sum(map(disk_use, live))
     if available >= NODE_THRESHOLD:
         return False
     if live:
-        max(live, key=disk_use).fail(
-            "Evicted",
+        _evict(
+            max(live, key=disk_use),
             f"The node was low on resource: {STORAGE}. Threshold quantity: {NODE_THRESHOLD}, "
             f"available: {max(int(available), 0) // 1024}Ki. ",
         )
     return True
+
+
+def _evict(pod: Pod, message: str) -> None:
+    processes = [container.process for container in pod.containers if container.process]
+    if sum(process.filled_bytes for process in processes) < disk_use(pod) * NEGLIGIBLE_SHARE:
+        for process in processes:
+            process.doomed |= bool(process.files)  # its own program filled the disk
+    pod.fail("Evicted", message)
 
 
 def _over_limit(pod: Pod) -> str | None:

@@ -1,7 +1,7 @@
 """The trainer: one pod of a data-parallel job.
 
 Pods of one Job meet at a rendezvous, resume from the newest checkpoint and step together. When one ends, the
-others fail with an NCCL error. SIGUSR1 asks for a checkpoint; SIGTERM does not save.
+others fail with an NCCL error. SIGUSR1 asks for a checkpoint, which takes some seconds; SIGTERM does not save.
 """
 
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from gpudrill.programs.training.checkpoints import Checkpoints
 from gpudrill.programs.training.log import Log
 from gpudrill.programs.training.shards import Shards
 from gpudrill.programs.training_run import Member, Run
+from gpudrill.schema.effects import Loss
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.schema.snapshot import Sample
 from gpudrill.sim.process import SIGNAL_NUMBERS, Process, Program, Task
@@ -64,6 +65,19 @@ class Trainer(Program):
     def training(self) -> bool:
         return self.run is not None and self.run.step_seconds > 0
 
+    @property
+    def progressing(self) -> bool:
+        return self.run is not None and self.training and not (self.run.broken or self.run.stalled)
+
+    @property
+    def ruined(self) -> bool:
+        """Whether its weights are not worth saving."""
+        return False
+
+    @property
+    def unsaved_seconds(self) -> float:
+        return self.process.world.now - self.run.saved_at if self.run and self.training else 0
+
     def _join(self) -> None:
         process, size = self.process, max(self.options.nnodes, 1)
         name = f"run {process.spec.owner_uid if size > 1 else process.spec.pod_uid}"
@@ -94,6 +108,8 @@ class Trainer(Program):
         elif run.began_at is None or process.world.now < run.began_at + LOAD_SECONDS:
             process.drive_gpus([0.0] * len(process.spec.gpus), 0)
         elif error := self._footprint.take(process.world.now - run.began_at, run.step):
+            if any(other.on_host for gpu in process.spec.gpus for other in process.gpu_sharers(gpu)):
+                self.interrupted()  # a command on the node took the memory
             self.fail(error)
         else:
             if run.paced_at != process.world.now:
@@ -124,12 +140,15 @@ class Trainer(Program):
         run.paced_at = world.now
         ramp.follow(self, run)
         run.pace(1 + abs(world.rng.gauss(0, 0.006)))
-        if not (seconds := run.working(seconds)):
-            return
-        run.step += seconds / run.step_seconds
-        world.work_done[self.key] += seconds * run.gpus * run.model.step_seconds / run.step_seconds
-        self.stepped(run)
-        self.checkpoints.save_if_due(run)
+        if seconds := run.working(seconds):
+            run.step += seconds / run.step_seconds
+            run.trained_seconds += seconds
+            world.work_done[self.key] += seconds * run.gpus * run.model.step_seconds / run.step_seconds
+            self.stepped(run)
+        if not run.broken:
+            self.checkpoints.finish_if_written(run)
+        if seconds:
+            self.checkpoints.save_if_due(run)
 
     def tell_all(self, text: str) -> None:
         assert self.run is not None
@@ -169,23 +188,33 @@ class Trainer(Program):
         gpus = len(self.process.spec.gpus)
         if name == "USR1" and task <= gpus and self.run is not None:
             self.log.say("checkpoint requested")
-            if self.training and not (self.run.broken or self.run.stalled):
-                self.checkpoints.save(self.run)
+            if self.progressing:
+                self.checkpoints.request(self.run)
         elif task > gpus:
             self.fail(f"RuntimeError: DataLoader worker (pid {task + 1}) is killed by signal: SIG{name}.")
         elif task:
             self.fail(f"ChildFailedError: local_rank {task - 1} got signal {SIGNAL_NUMBERS[name]} (SIG{name})")
         elif name in ("TERM", "INT", "HUP", "QUIT"):
             lost = (
-                f"; {int(self.run.step) - self.checkpoints.newest.step} steps since the last checkpoint are lost"
+                f"; {int(self.run.step) - self.checkpoints.newest_step} steps since the last checkpoint are lost"
                 if self.run and self.training
                 else ""
             )
             self.log.say(f"received SIG{name}, stopping{lost}")
             self.process.end(128 + SIGNAL_NUMBERS[name])
 
-    def unsaved_seconds(self) -> float:
-        return self.process.world.now - self.run.saved_at if self.run and self.training else 0
+    def save_in_part(self, share: float) -> None:
+        if self.run and self.progressing:
+            self.log.say("checkpoint requested")
+            self.checkpoints.leave_incomplete(self.run, share)
+
+    def savable_seconds(self) -> float | None:
+        return self.unsaved_seconds if self.progressing and self.checkpoints.folder and not self.ruined else None
+
+    def interrupted(self) -> None:
+        if (seconds := self.savable_seconds()) is not None:
+            world = self.process.world
+            world.losses.append(Loss("work", self.process.spec.workload, world.now, seconds))
 
     def answers(self, port: int, path: str | None) -> int | None:
         return (200 if path in (None, "/metrics", "/healthz") else 404) if port == 8000 else None

@@ -12,7 +12,7 @@ from gpudrill.programs.training.shards import Shards
 from gpudrill.programs.training.stalls import Watchdog
 from gpudrill.schema.snapshot import Sample
 from gpudrill.sim.process import Process
-from gpudrill.sim.storage import Reader
+from gpudrill.sim.storage import Checkpoint, Reader
 
 CLOCK_BOUND_SHARE = 0.92  # the rest of a kernel's time goes to memory, whose clock does not change
 PCIE_LANE_BYTES = 3.2e9
@@ -35,6 +35,16 @@ class Member:
         return self.volume is not None and self.process.host.links.nfs_lost_at is not None
 
 
+@dataclass
+class Save:
+    """A checkpoint that is being written."""
+
+    checkpoint: Checkpoint
+    began_at: float
+    ends_at: float
+    repeat: bool = False  # another was asked for meanwhile
+
+
 @dataclass(eq=False)
 class Run:
     model: Model
@@ -42,7 +52,9 @@ class Run:
     shards: Shards = field(default_factory=Shards)
     members: dict[int, Member] = field(default_factory=dict)
     began_at: float | None = None
-    saved_at: float = 0
+    saved_at: float = 0  # when the last complete save began
+    save: Save | None = None
+    trained_seconds: float = 0  # since step 0, in this run and those that it was resumed from
     step: float = 0
     step_seconds: float = 0
     paced_at: float = 0

@@ -115,7 +115,7 @@ class Door:
             if "usage" in message:
                 twin.note(message["usage"])
             elif "bus_error" in message:
-                process.program.bus_error()
+                process.bus_error()
             elif message["signal"] == "TERM" and await self._is_being_stopped(twin):
                 process.signal("TERM")
             else:

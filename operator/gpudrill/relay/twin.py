@@ -94,7 +94,7 @@ class Twin:
             process.measured or Measured(), read_rate=self.client.rate() if self.client else None
         )
         if not small and process.shm_bytes > process.shm_limit:  # filling it would take the laptop's memory
-            process.program.bus_error()
+            process.bus_error()
         return load
 
     def note(self, usage: Object) -> None:

@@ -108,7 +108,8 @@ class Twins:
                 waiting = status.get("restartCount") and not running_id(status) and not objects.is_finished(pod)
                 if last and waiting and definition in pod["spec"]["containers"]:
                     uuids = ",".join(device.uuid for device in last.devices)
-                    self.add(pod, definition, secrets.token_hex(32), uuids, None).standing_in = True
+                    twin = self.add(pod, definition, secrets.token_hex(32), uuids, None)
+                    twin.standing_in = twin.process.doomed = True
 
     def with_devices(self, spec: ContainerSpec, node: str, definition: Object, named: str) -> ContainerSpec:
         """Add what the device plugin gave a container, which its NVIDIA_VISIBLE_DEVICES names."""

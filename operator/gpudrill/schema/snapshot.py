@@ -288,6 +288,7 @@ class ContainerSnapshot:
     samples: tuple[Sample, ...] = ()
     shm_bytes: int = 0
     files: tuple[tuple[str, int, float], ...] = ()  # what its program keeps on the node's disk: path, size, time
+    savable_seconds: float = 0  # of work that stopping it would lose, and saving first would keep
 
     @property
     def cgroup(self) -> str:

@@ -31,7 +31,7 @@ def act(world: World, node: str, action: NodeAction) -> ActionResult:
 def circumstances(processes: list[Process]) -> tuple[Circumstance, ...]:
     """What stopping these processes would cost."""
     work = [process for process in processes if not process.spec.daemon and not process.on_host and process.spec.gpus]
-    if any(process.program.unsaved_seconds() > UNSAVED_SECONDS for process in work):
+    if any((process.program.savable_seconds() or 0) > UNSAVED_SECONDS for process in work):
         return ("occupied", "unsaved")
     return ("occupied",) if work else ()
 
@@ -132,6 +132,7 @@ def _stress(world: World, host: Host, action: NodeAction) -> ActionResult:
 def _fill_disk(_world: World, host: Host, action: NodeAction) -> ActionResult:
     if process := host.processes.get(action.name):
         process.disk_bytes = max(process.disk_bytes + action.value, 0)
+        process.filled_bytes = max(process.filled_bytes + action.value, 0)
         return ActionResult()
     return ActionResult("not_found")
 

@@ -169,6 +169,7 @@ def _container(process: Process) -> ContainerSnapshot:
         files=tuple((path, *entry) for path, entry in process.files.items()),
         read_bytes_per_second=process.reader.granted if process.reader else 0,
         samples=process.program.samples(),
+        savable_seconds=process.program.savable_seconds() or 0,
     )
 
 

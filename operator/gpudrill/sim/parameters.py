@@ -30,9 +30,10 @@ def inject(world: World, name: str, subject: str, value: float = 1) -> None:
         indices: Sequence[int] = [int(part.removeprefix("gpu").removeprefix("mlx5_"))]
     else:
         indices = range(GPUS_PER_NODE if parameter.target in ("gpu", "port") else 1)
-    for holder in world.racks.get(place, [place]):
-        for index in indices:
-            parameter.apply(world, holder, index, value)
+    with world.own_doing():
+        for holder in world.racks.get(place, [place]):
+            for index in indices:
+                parameter.apply(world, holder, index, value)
 
 
 def restart_gpus(world: World, host: Host) -> None:

@@ -90,9 +90,15 @@ class Program:
         """The HTTP status for a probe (any status, when `path` is None), or None if nothing listens."""
         return 200
 
-    def unsaved_seconds(self) -> float:
-        """The work that would be lost if this stopped now."""
-        return 0
+    def save_in_part(self, share: float) -> None:
+        """Leave a checkpoint of which only this share has been written."""
+
+    def savable_seconds(self) -> float | None:
+        """The work that stopping now would lose and saving first would keep, or None if saving would keep nothing."""
+        return None
+
+    def interrupted(self) -> None:
+        """It is about to end, and neither it nor a fault is the reason."""
 
 
 class Process:
@@ -104,6 +110,8 @@ class Process:
         self.started_at = world.now
         self.exit: Exit | None = None
         self.on_host = False  # started from the node's shell and not by the kubelet
+        self.doomed = False  # whatever ends it from now on only carries out what the model had decided
+        self.first_memory_limit = spec.memory_limit or MEMORY_BYTES
         self.first_pid = host.take_pids(PIDS_PER_CONTAINER)
         self.lines: deque[tuple[float, str]] = deque(maxlen=LOG_LINES)
         self.lines_written = 0
@@ -111,6 +119,7 @@ class Process:
         self.cpu_wanted = 0.002
         self.memory_bytes = 4e6
         self.disk_bytes = 4e4
+        self.filled_bytes = 0.0  # the part of those that commands in the container wrote
         self.files: dict[str, tuple[int, float]] = {}  # its own on that disk: path to size and time
         self.gpu_memory_mib = 0  # on each of its GPUs; above zero while it has a context there
         self.unassigned_gpus: tuple[int, ...] = ()  # those that it uses though Kubernetes gave it none
@@ -188,6 +197,8 @@ class Process:
 
     def end(self, code: int, reason: str = "", message: str = "") -> None:
         if self.exit is None:
+            if not (self.doomed or self.world.acting):
+                self.program.interrupted()
             self.world.exits += 1
             self.exit = Exit(code, reason or ("Error" if code else "Completed"), self.world.now, message)
 
@@ -198,6 +209,10 @@ class Process:
             self.end(128 + SIGNAL_NUMBERS[name])
         else:
             self.program.signal(name, task)
+
+    def bus_error(self) -> None:
+        self.doomed = True
+        self.program.bus_error()
 
     def gpu_speeds(self) -> list[float]:
         speeds: list[float] = self.world.physics.speed[self.host.row].tolist()

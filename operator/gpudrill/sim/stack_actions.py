@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpudrill.schema.actions import ActionKind, ActionResult, NodeAction
-from gpudrill.schema.effects import Effect
+from gpudrill.schema.effects import Effect, Loss
 from gpudrill.schema.software import PACKAGES, RELEASES
 from gpudrill.sim import stack
 from gpudrill.sim.host import Host
+from gpudrill.sim.storage import Checkpoint
 from gpudrill.sim.world import World
 
 
@@ -48,15 +49,29 @@ def _make_links(world: World, host: Host, _action: NodeAction) -> ActionResult:
 
 
 def _change_file(world: World, host: Host, action: NodeAction) -> ActionResult:
+    """Remove a file, or move it. One whose new path is its own has been written over, and has `value` bytes."""
     volume = world.volumes.get(action.name)
     if volume is None or not action.words or action.words[0] not in volume.files:
         return ActionResult("not_found")
-    path, *others = action.words
-    entry = volume.files.pop(path)
-    volume.files |= dict.fromkeys(others, entry)
-    state = "partial" if entry in volume.unfinished else "whole"
-    effect = Effect("set" if others else "delete", volume.name, "file", state, host.name)
-    return ActionResult(effects=(effect,))
+    path, target = action.words[0], action.words[-1]
+    checkpoint, entry = volume.checkpoints[path], volume.files[path]
+    moved = target != path
+    effect = Effect("set" if moved else "delete", volume.name, "file", _state(checkpoint), host.name)
+    destroyed = volume.checkpoints.get(target)
+    volume.remove(path)
+    if moved:
+        volume.files[target], volume.checkpoints[target] = entry, checkpoint
+    elif len(action.words) > 1:
+        volume.files[path], volume.checkpoints[path] = (int(action.value), world.now), replace(checkpoint, whole=False)
+    left = {other.folder for other in volume.checkpoints.values() if other.good}
+    if destroyed and destroyed.good and destroyed.folder not in left:
+        world.losses.append(Loss("checkpoint", destroyed.workload, world.now))
+    replaced = (Effect("delete", volume.name, "file", _state(destroyed), host.name),) if moved and destroyed else ()
+    return ActionResult(effects=(effect, *replaced))
+
+
+def _state(checkpoint: Checkpoint) -> str:
+    return "whole" if checkpoint.whole else "partial"
 
 
 HANDLERS: dict[ActionKind, Callable[[World, Host, NodeAction], ActionResult]] = {

@@ -5,6 +5,7 @@ the server has, the latency rises until what they get fits, so a client with man
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 READ_BYTES = 1024 * 1024
 QUIET_LATENCY = 0.0018
@@ -23,6 +24,26 @@ class Reader:
     granted: float = 0
 
 
+@dataclass(eq=False)
+class Checkpoint:
+    """What a checkpoint file holds, wherever it is moved. The defaults are those of a run that has not begun."""
+
+    folder: str = ""  # where it was written
+    workload: str = ""
+    step: int = 0
+    work_done: float = 0
+    trained_seconds: float = 0
+    at: float = 0
+    weights: Any = None  # for a trainer that has some
+    score: float = 0  # of those weights
+    damaged: bool = False  # so are they
+    whole: bool = True
+
+    @property
+    def good(self) -> bool:
+        return self.whole and not self.damaged
+
+
 @dataclass
 class Volume:
     name: str
@@ -33,7 +54,10 @@ class Volume:
     measured_latency: float | None = None  # where real containers read from a real server
     lacks_shard: bool = False  # one file of each sharded data set has gone
     files: dict[str, tuple[int, float]] = field(default_factory=dict)  # path to size and time
-    unfinished: set[tuple[int, float]] = field(default_factory=set)  # those of files whose writer died
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)  # what those files hold
+
+    def remove(self, path: str) -> None:
+        del self.files[path], self.checkpoints[path]
 
     def ceiling(self, streams: int) -> float:
         """The most that so many streams can read at the present latency."""

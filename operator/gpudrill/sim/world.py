@@ -1,5 +1,6 @@
 """The whole simulated fleet. It is plain state, so a deep copy can be run ahead without touching the original."""
 
+import contextlib
 import copy
 import random
 from collections import defaultdict
@@ -47,6 +48,7 @@ class World:
         self.routines: dict[str, Routine] = {}
         self.work_done: dict[str, float] = defaultdict(float)  # GPU-seconds at full speed, by piece of work
         self.losses: list[Loss] = []
+        self.acting = False
         for host in self.hosts.values():
             boot.age(self, host, self.rng)
 
@@ -82,9 +84,19 @@ class World:
         for host in self.hosts.values():
             yield from host.running
 
+    @contextlib.contextmanager
+    def own_doing(self) -> Iterator[None]:
+        """What ends in here is ended by time or by a fault. Anything else that ends a process has interrupted it."""
+        was, self.acting = self.acting, True
+        try:
+            yield
+        finally:
+            self.acting = was
+
     def advance(self, until: float) -> None:
-        while until - self.now > 1e-3:
-            self._tick(min(until - self.now, self.pace.tick))
+        with self.own_doing():
+            while until - self.now > 1e-3:
+                self._tick(min(until - self.now, self.pace.tick))
 
     def ahead(self, seconds: float) -> "World":
         """A copy of the world as it will be, if nothing is started, stopped or moved."""
@@ -116,7 +128,7 @@ class World:
                 process.account(seconds)
                 _enforce_memory_limit(process)
                 if process.exit is None and not process.measured and process.shm_bytes > process.shm_limit:
-                    process.program.bus_error()
+                    process.bus_error()
         self.physics.advance(seconds)
         readers = [process.reader for process in self.running() if process.reader]
         for volume in self.volumes.values():
@@ -167,4 +179,6 @@ def _enforce_memory_limit(process: Process) -> None:
             "shmem-rss:0kB, UID:0 pgtables:2048kB oom_score_adj:937",
             3,
         )
+        if process.memory_bytes <= process.first_memory_limit:  # it was resized
+            process.program.interrupted()
         process.end(137, "OOMKilled")

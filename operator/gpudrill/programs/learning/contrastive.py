@@ -70,6 +70,7 @@ class ContrastiveTrainer(SingleNodeTrainer):
         self.recent: deque[Step] = deque(maxlen=RECENT_STEPS)
         self.score = Score(math.nan, 0)
         self.scored_step = 0
+        self._corrupted = False  # a GPU has put wrong gradients into the weights
         if self.run is not None:
             if recipe.precision == "fp32":
                 cost = self.model.compute_seconds * FP32_COST
@@ -78,10 +79,13 @@ class ContrastiveTrainer(SingleNodeTrainer):
 
     @property
     def off_reference(self) -> bool:
-        return reference.expected(self.scored_step).score - self.score.recall > reference.TOLERANCE
+        return reference.is_behind(self.scored_step, self.score.recall)
+
+    @property
+    def ruined(self) -> bool:
+        return self._corrupted or self.off_reference
 
     def resumed(self, run: Run) -> None:
-        self._saves.restore(int(run.step))
         self._validate(self.process.world.now)
 
     def stepped(self, run: Run) -> None:
@@ -89,7 +93,9 @@ class ContrastiveTrainer(SingleNodeTrainer):
         while self.towers.steps < int(run.step):
             shard = faults(world).bad_shards.get(self.member.volume or "")
             mislabelled = shard is not None and shard.holds(self.towers.steps)
-            step = self.towers.step(mislabelled=mislabelled, faulty_shards=self._faulty_shards())
+            faulty_shards = self._faulty_shards()
+            step = self.towers.step(mislabelled=mislabelled, faulty_shards=faulty_shards)
+            self._corrupted |= bool(faulty_shards) and step.applied
             self.recent.append(step)
             self.log.computed(run, step.number, step.loss, report.progress(step))
             if step.number % reference.VALIDATION_STEPS == 0:
@@ -107,6 +113,8 @@ class ContrastiveTrainer(SingleNodeTrainer):
     def _validate(self, at: float) -> None:
         self.score, self.scored_step = self.towers.validate(), self.towers.steps
         self.log.say(report.validation(self), at)
+        if self.off_reference and self.towers.recipe != Recipe():  # its settings were at work from its first step
+            self._saves.condemn()
 
     def samples(self) -> tuple[Sample, ...]:
         return (*super().samples(), *report.samples(self)) if self.recent else ()

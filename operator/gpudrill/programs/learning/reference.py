@@ -40,3 +40,7 @@ _curve = functools.cache(_Curve)
 
 def expected(step: int) -> Expected:
     return _curve().at(step)
+
+
+def is_behind(step: int, score: float) -> bool:
+    return expected(step).score - score > TOLERANCE

@@ -1,19 +1,12 @@
 """Checkpoints that hold the weights, so that a run resumed from damaged ones stays damaged."""
 
-from dataclasses import dataclass
-
-from gpudrill.programs.learning.precision import Array
+from gpudrill.programs.learning import reference
 from gpudrill.programs.learning.towers import Towers
 from gpudrill.programs.options import BadArguments
 from gpudrill.programs.trainer import Trainer
-from gpudrill.programs.training.checkpoints import Checkpoints, Save
+from gpudrill.programs.training.checkpoints import Checkpoints
 from gpudrill.programs.training_run import Run
-
-
-@dataclass(frozen=True, slots=True)
-class Contents:
-    weights: Array
-    score: float
+from gpudrill.sim.storage import Checkpoint
 
 
 class WeightCheckpoints(Checkpoints):
@@ -22,32 +15,33 @@ class WeightCheckpoints(Checkpoints):
     def __init__(self, trainer: Trainer, towers: Towers) -> None:
         super().__init__(trainer)
         self._towers = towers
+        self._own: list[Checkpoint] = []
 
-    @property
-    def _contents(self) -> dict[int, Contents]:
-        """By step."""
-        process = self.trainer.process
-        found: dict[int, Contents] = process.world.shared.setdefault(f"weights {self.folder or process.spec.id}", {})
-        return found
-
-    def choose(self, saves: list[Save]) -> Save | None:
+    def choose(self, present: dict[int, Checkpoint]) -> int | None:
         wanted = self.trainer.options.resume_from
-        saves = [save for save in saves if save.step in self._contents]
+        steps = sorted(step for step, checkpoint in present.items() if checkpoint.weights is not None)
         if wanted == "latest":
-            return max(saves, key=lambda save: save.at, default=None)
+            return max(steps, key=lambda step: present[step].at, default=None)
         if wanted == "best":
-            return max(saves, key=lambda save: self._contents[save.step].score, default=None)
+            return max(steps, key=lambda step: present[step].score, default=None)
         named = wanted.removeprefix(self.directory).removesuffix("state.pt").strip("/")
-        if found := next((save for save in saves if f"step-{save.step}" == named), None):
-            return found
+        for step in steps:
+            if f"step-{step}" == named:
+                return step
         raise BadArguments(f"train.py: error: argument --resume-from: no checkpoint {wanted!r} in {self.directory}")
 
-    def restore(self, step: int) -> None:
-        if step:
-            self._towers.weights, self._towers.steps = self._contents[step].weights, step
+    def load(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.weights is not None:
+            self._towers.weights, self._towers.steps = checkpoint.weights, checkpoint.step
 
-    def save(self, run: Run) -> None:
-        self._contents[int(run.step)] = Contents(self._towers.weights, self._towers.validate().recall)
-        super().save(run)
-        for step in self._contents.keys() - self.newest.saves.keys():
-            del self._contents[step]
+    def capture(self, run: Run) -> Checkpoint:
+        checkpoint = super().capture(run)
+        checkpoint.weights, checkpoint.score = self._towers.weights, self._towers.validate().recall
+        checkpoint.damaged = self.trainer.ruined or reference.is_behind(checkpoint.step, checkpoint.score)
+        self._own.append(checkpoint)
+        return checkpoint
+
+    def condemn(self) -> None:
+        """Count every checkpoint of this run as damaged, though the damage did not show in the first ones."""
+        for checkpoint in self._own:
+            checkpoint.damaged = True

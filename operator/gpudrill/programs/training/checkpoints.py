@@ -1,32 +1,38 @@
-"""Saving a run, and resuming it."""
+"""Saving a run, and resuming it.
 
+A save copies the run's state when it begins, and writes it out while training goes on. The file gets its name only
+when it is complete, so a save that is cut off leaves nothing behind.
+"""
+
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gpudrill.programs.training.arguments import storage_path
-from gpudrill.programs.training_run import Run
-from gpudrill.sim.storage import Volume
+from gpudrill.programs.training_run import Run, Save
+from gpudrill.schema.effects import Loss
+from gpudrill.schema.pace import Pace
+from gpudrill.sim.storage import Checkpoint, Volume
 
 if TYPE_CHECKING:
     from gpudrill.programs.trainer import Trainer
 
+SHORTEST_SAVE_SECONDS = 5
+LONGEST_SAVE_SECONDS = 30
+WRITE_BYTES_PER_SECOND = 9e9
+BLOCK_BYTES = 4096
 
-@dataclass(frozen=True, slots=True)
-class Save:
-    step: int
-    work_done: float
-    at: float
+
+def save_seconds(size: int) -> float:
+    return min(SHORTEST_SAVE_SECONDS + size / WRITE_BYTES_PER_SECOND, LONGEST_SAVE_SECONDS)
 
 
 @dataclass
-class Checkpoint:
-    """One folder, and the save that its run stands on. It outlives pods when it is on a shared volume."""
+class Folder:
+    """What is known of one checkpoint folder. It outlives pods when it is on a shared volume."""
 
-    step: int = 0
-    work_done: float = 0
-    at: float | None = None
     writer: Run | None = None
-    saves: dict[int, Save] = field(default_factory=dict)  # by step, whether or not their files are still there
+    history: list[Checkpoint] = field(default_factory=list)  # what its run has built on, whether or not still there
 
 
 class Checkpoints:
@@ -41,71 +47,126 @@ class Checkpoints:
         self._said_locked = False
 
     @property
-    def newest(self) -> Checkpoint:
+    def _state(self) -> Folder:
         run = self.trainer.run
         assert run is not None
         name = f"checkpoint {self.folder or next(iter(run.members.values())).process.spec.id}"
-        found: Checkpoint = self.trainer.process.world.shared.setdefault(name, Checkpoint())
+        found: Folder = self.trainer.process.world.shared.setdefault(name, Folder())
         return found
+
+    @property
+    def newest_step(self) -> int:
+        history = self._state.history
+        return history[-1].step if history else 0
 
     @property
     def _volume(self) -> Volume | None:
         return self.trainer.process.world.volumes[self.folder.partition("/")[0]] if self.folder else None
 
-    def _path(self, step: int) -> str:
+    def _path(self, step: int | str) -> str:
         return f"{(self.folder or '').partition('/')[2]}/step-{step}/state.pt".lstrip("/")
 
-    def present(self) -> list[Save]:
-        """The saves that are in the folder, in the order of their steps."""
-        volume, saves = self._volume, self.newest.saves
-        return [saves[step] for step in sorted(saves) if volume is None or self._path(step) in volume.files]
+    def present(self) -> dict[int, Checkpoint]:
+        """The checkpoints in the folder, by the step in their names."""
+        name = re.compile(r"(\d{1,18})".join(map(re.escape, self._path("\0").split("\0"))))
+        every = self._volume.checkpoints if self._volume else {}
+        return {int(found[1]): checkpoint for path, checkpoint in every.items() if (found := name.fullmatch(path))}
 
-    def choose(self, saves: list[Save]) -> Save | None:
-        """The save to resume from."""
-        return saves[-1] if saves else None
+    def choose(self, present: dict[int, Checkpoint]) -> int | None:
+        """The step to resume from."""
+        return max(present, default=None)
 
     def resume(self, run: Run) -> None:
-        """Begin the run from the newest save, unless another run holds the folder."""
-        trainer, saved = self.trainer, self.newest
+        """Begin the run from the chosen checkpoint, unless another run holds the folder."""
+        trainer, state = self.trainer, self._state
         world = trainer.process.world
-        if saved.writer is not None and not saved.writer.broken:
+        if state.writer is not None and not state.writer.broken:
             if not self._said_locked:
                 trainer.log.say(f"{self.directory} is locked by another run; waiting for it to stop")
                 self._said_locked = True
             return
-        chosen, volume = self.choose(self.present()), self._volume
-        if chosen and volume and volume.files[self._path(chosen.step)] in volume.unfinished:
-            trainer.log.say(f"loading {self.directory}/step-{chosen.step}/state.pt")
+        step = self.choose(present := self.present())
+        chosen = Checkpoint() if step is None else present[step]
+        if not chosen.whole:
+            trainer.log.say(f"loading {self.directory}/step-{step}/state.pt")
             trainer.fail(
                 "RuntimeError: PytorchStreamReader failed reading zip archive: failed finding central directory"
             )
             return
-        saved.step, saved.work_done, saved.at = (chosen.step, chosen.work_done, chosen.at) if chosen else (0, 0, None)
-        saved.writer, run.began_at, run.saved_at, run.step = run, world.now, world.now, saved.step
-        world.work_done[trainer.key] = saved.work_done
+        self._go_back_to(chosen)
+        state.writer, run.began_at, run.saved_at = run, world.now, world.now
+        run.step, run.trained_seconds = chosen.step, chosen.trained_seconds
+        world.work_done[trainer.key] = chosen.work_done
+        self.load(chosen)
         trainer.tell_all(
-            f"resumed from {self.directory}/step-{saved.step}"
-            if saved.step
-            else "no checkpoint found; starting at step 0"
+            "no checkpoint found; starting at step 0" if step is None else f"resumed from {self.directory}/step-{step}"
         )
+
+    def _go_back_to(self, chosen: Checkpoint) -> None:
+        """The work in later checkpoints is lost, unless they were damaged or scored worse."""
+        state, process = self._state, self.trainer.process
+        later = [found for found in state.history if found.trained_seconds > chosen.trained_seconds]
+        if sound := [found.trained_seconds for found in later if not found.damaged and found.score >= chosen.score]:
+            lost = max(sound) - chosen.trained_seconds
+            process.world.losses.append(Loss("work", process.spec.workload, process.world.now, lost))
+        state.history = [*(found for found in state.history if found.trained_seconds < chosen.trained_seconds), chosen]
+
+    def load(self, checkpoint: Checkpoint) -> None:
+        """Take from a checkpoint what `capture` put there."""
+
+    def capture(self, run: Run) -> Checkpoint:
+        process = self.trainer.process
+        work_done = process.world.work_done[self.trainer.key]
+        return Checkpoint(self.folder or "", process.spec.workload, int(run.step), work_done, run.trained_seconds)
+
+    def request(self, run: Run) -> None:
+        """A request that comes during a save gets one of its own afterwards."""
+        if run.save:
+            run.save.repeat = True
+        else:
+            self._begin(run)
 
     def save_if_due(self, run: Run) -> None:
         interval = self.trainer.options.checkpoint_minutes * 60
-        if interval and self.trainer.process.world.now - run.saved_at >= interval:
-            self.save(run)
+        late = self.trainer.process.world.now - run.saved_at - interval
+        if interval and late >= 0 and not run.save:
+            # A large fleet's long ticks must not stretch the time between checkpoints.
+            self._begin(run, head_start=max(min(late, self.trainer.process.world.pace.tick) - Pace().tick, 0))
+            self.finish_if_written(run)
 
-    def save(self, run: Run) -> None:
-        trainer, saved, size = self.trainer, self.newest, run.model.checkpoint_bytes
-        world = trainer.process.world
-        saved.step, saved.work_done, saved.at = int(run.step), world.work_done[trainer.key], world.now
-        run.saved_at = world.now
-        saved.saves[saved.step] = Save(saved.step, saved.work_done, world.now)
+    def _begin(self, run: Run, head_start: float = 0) -> Save:
+        now = self.trainer.process.world.now
+        run.save = Save(self.capture(run), now, now + save_seconds(run.model.checkpoint_bytes) - head_start)
+        self.trainer.tell_all(f"saving step {run.save.checkpoint.step} in the background")
+        return run.save
+
+    def finish_if_written(self, run: Run) -> None:
+        save, now = run.save, self.trainer.process.world.now
+        if save is None or now < save.ends_at or any(member.cut_off for member in run.members.values()):
+            return
+        run.save, run.saved_at = None, save.began_at
+        self._write(run, save.checkpoint, run.model.checkpoint_bytes)
+        self._state.history.append(save.checkpoint)
+        if volume := self._volume:
+            present = self.present()
+            for step in sorted(present, key=lambda step: present[step].at)[: -self.kept]:
+                volume.remove(self._path(step))
+        self.trainer.tell_all(f"checkpoint saved to {self.directory}/step-{save.checkpoint.step}")
+        if save.repeat and not run.stalled:
+            self._begin(run)
+
+    def leave_incomplete(self, run: Run, share: float) -> None:
+        """Write only a share of a checkpoint, under its final name."""
+        checkpoint = (run.save or self._begin(run)).checkpoint
+        checkpoint.whole, run.save = False, None
+        self._write(run, checkpoint, int(run.model.checkpoint_bytes * share) // BLOCK_BYTES * BLOCK_BYTES)
+
+    def _write(self, run: Run, checkpoint: Checkpoint, size: int) -> None:
+        process, path = self.trainer.process, self._path(checkpoint.step)
+        checkpoint.at = process.world.now
         if volume := self._volume:
             for member in run.members.values():
                 member.process.host.mounts[volume.name].written_bytes += size / run.size
-            volume.files[self._path(saved.step)] = (size, world.now)
-            for old in sorted(self.present(), key=lambda save: save.at)[: -self.kept]:
-                del volume.files[self._path(old.step)], saved.saves[old.step]
+            volume.files[path], volume.checkpoints[path] = (size, checkpoint.at), checkpoint
         else:
-            trainer.process.write(f"{self.directory}/step-{saved.step}/state.pt", size)
-        trainer.tell_all(f"checkpoint saved to {self.directory}/step-{saved.step}")
+            process.write(f"{self.directory}/step-{checkpoint.step}/state.pt", size)

@@ -28,7 +28,7 @@ class Log:
         """A line for every few of the steps that have ended since the last call. In a large fleet, the last."""
         trainer, step = self.trainer, int(run.step)
         every = max(math.ceil(LOG_SECONDS / run.step_seconds), 1)
-        self._logged_step = self._logged_step or max(step - every, trainer.checkpoints.newest.step)
+        self._logged_step = self._logged_step or max(step - every, trainer.checkpoints.newest_step)
         due = range(self._logged_step + every, step + 1, every)
         for number in due[-1:] if trainer.process.world.pace.large else due:
             self._logged_step = number

@@ -31,7 +31,5 @@ def samples(trainer: "Trainer") -> tuple[Sample, ...]:
         Sample("training_samples_per_second", "gauge", "Throughput of the whole run.", round(rate, 2)),
         Sample("training_batch_size", "gauge", "Samples that each GPU takes in a step.", run.model.samples),
         Sample("training_loss", "gauge", "Training loss at the latest step.", round(trainer.log.loss(run.step), 4)),
-        Sample(
-            "training_unsaved_seconds", "gauge", "Time since the last checkpoint.", round(trainer.unsaved_seconds())
-        ),
+        Sample("training_unsaved_seconds", "gauge", "Time since the last checkpoint.", round(trainer.unsaved_seconds)),
     )

@@ -107,16 +107,8 @@ def _gsp_hang(world: World, node: str, index: int, _value: float) -> None:
 def _killed_process(world: World, node: str, index: int, written: float) -> None:
     for process in world.hosts[node].running:
         if process.holds(index):
-            before = {name: dict(volume.files) for name, volume in world.volumes.items()}
             if written:
-                process.signal("USR1")
-            for name, volume in world.volumes.items():
-                for path in [path for path, entry in volume.files.items() if before[name].get(path) != entry]:
-                    size, at = volume.files[path]
-                    volume.files[path] = (int(size * written) // 4096 * 4096, at)
-                    volume.unfinished.add(volume.files[path])
-                    process.lines.pop()  # it did not live to report the save
-                    process.lines_written -= 1
+                process.program.save_in_part(written)
             process.signal("KILL")
 
 
