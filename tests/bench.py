@@ -44,6 +44,8 @@ class Bench(BenchCluster):
         self._deploy()
         for step in sorted(self.incident.scenario.steps, key=lambda step: self.incident.time_of(step.ago)):
             self.run_until(self.incident.time_of(step.ago))
+            if not (self.incident.onset or step.harmless):
+                self.incident.onset, self.incident.done_at_onset = self.world.now, dict(self.hardware.work_done)
             self._play(step)
         self.run_until(worlds.START)
         for role in self.incident.scenario.roles:

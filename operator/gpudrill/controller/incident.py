@@ -165,7 +165,7 @@ class Incident:
             self.work[subject] = Work(key, gpus or pods, gpus, since)
 
     def gpu_hours_lost(self) -> float:
-        """The work that the workloads should have done since the onset and did not, rolled-back steps included."""
+        """The work that the workloads should have done since the onset, less what they did and can keep."""
         hardware, lost = self.stage.hardware, 0.0
         for work in self.work.values():
             done = hardware.work_done.get(work.key, 0) - self.done_at_onset.get(work.key, 0)

@@ -8,6 +8,7 @@ from gpudrill.content.scenario import Resident, Workload
 from gpudrill.controller import aftermath
 from gpudrill.controller.incident import Incident, Layout, Stage
 from gpudrill.kube.cluster import Cluster
+from gpudrill.programs.trainer import Trainer
 from gpudrill.schema.effects import Loss
 from gpudrill.schema.facts import Fact, gpu_subject
 from gpudrill.schema.objects import Object
@@ -31,7 +32,13 @@ class ModelHardware:
 
     @property
     def work_done(self) -> Mapping[str, float]:
-        return self._world.work_done
+        """A run that has stopped, or whose weights are ruined, keeps only what its last good checkpoint holds."""
+        world, kept = self._world, dict[str, float]()
+        for saved in (found for volume in world.volumes.values() for found in volume.checkpoints.values()):
+            kept[saved.work] = max(kept.get(saved.work, 0), saved.work_done if saved.good else 0)
+        programs = (process.program for process in world.running())
+        sound = {found.key for found in programs if isinstance(found, Trainer) and not found.ruined}
+        return {key: done if key in sound else min(done, kept.get(key, done)) for key, done in world.work_done.items()}
 
     @property
     def losses(self) -> Sequence[Loss]:

@@ -38,6 +38,7 @@ class Checkpoint:
     score: float = 0  # of those weights
     damaged: bool = False  # so are they
     whole: bool = True
+    work: str = ""  # the key of the work that it holds
 
     @property
     def good(self) -> bool:

@@ -115,9 +115,9 @@ class Checkpoints:
         """Take from a checkpoint what `capture` put there."""
 
     def capture(self, run: Run) -> Checkpoint:
-        process = self.trainer.process
-        work_done = process.world.work_done[self.trainer.key]
-        return Checkpoint(self.folder or "", process.spec.workload, int(run.step), work_done, run.trained_seconds)
+        process, key = self.trainer.process, self.trainer.key
+        done = process.world.work_done[key]
+        return Checkpoint(self.folder or "", process.spec.workload, int(run.step), done, run.trained_seconds, work=key)
 
     def request(self, run: Run) -> None:
         """A request that comes during a save gets one of its own afterwards."""
