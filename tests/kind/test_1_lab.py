@@ -22,13 +22,17 @@ def pod(name, image, limits, **container):
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {"name": name, "namespace": "default"},
-        "spec": {"restartPolicy": "Never", "containers": [spec], "volumes": [{"name": "data", "emptyDir": {}}]},
+        "spec": {
+            "restartPolicy": "Never",
+            "containers": [spec],
+            "volumes": [{"name": "data", "nfs": {"server": "nfs.storage.example", "path": "/datasets"}}],
+        },
     }
 
 
 def trainer(name, memory, *arguments):
     mounts = [{"name": "data", "mountPath": "/data"}]
-    words = ["--model=llama-3b", "--data=/data", *arguments]
+    words = ["--model=llama-3b", "--data=/data/text", *arguments]
     return pod(name, "registry.example/ml/trainer:2.8.1", {"memory": memory}, args=words, volumeMounts=mounts)
 
 

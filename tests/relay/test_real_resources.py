@@ -1,6 +1,7 @@
 """The parts that measure and limit real containers, without a cluster."""
 
 import asyncio
+import subprocess
 import time
 
 import pytest
@@ -114,3 +115,27 @@ def test_a_snapshot_reaches_an_agent_whole():
     world.advance(world.now + 30)
     taken = observe.snapshot(world, "gpu-01", detailed=True)
     assert wire.validate_json(wire.dump_json(taken, warnings=False)) == taken
+
+
+@pytest.mark.parametrize(
+    ("line", "changes"),
+    [
+        ("ls -lR; touch a/state.pt; cp a/state.pt copy", []),
+        ("rm -r a", [(("a/state.pt",), 0)]),
+        ("mv a aside", [(("a/state.pt", "aside/state.pt"), 0)]),
+        ("echo oops > a/state.pt", [(("a/state.pt", "a/state.pt"), 5)]),
+        ("echo oops | dd of=a/state.pt conv=notrunc", [(("a/state.pt", "a/state.pt"), 2**20)]),
+        ("mv a/state.pt b/", [(("b/state.pt",), 0), (("a/state.pt", "b/state.pt"), 0)]),
+        ("mv b c; mv a b", [(("b/state.pt", "c/state.pt"), 0), (("a/state.pt", "b/state.pt"), 0)]),
+    ],
+)
+def test_what_a_container_does_to_a_shared_file_is_passed_on_once(tmp_path, line, changes):
+    volumes = Volumes(tmp_path)
+    files = {f"checkpoints/{name}/state.pt": (2**20, worlds.START) for name in ("old", "a", "b")}
+    volumes.show(files)
+    volumes.show(dict(list(files.items())[1:]))
+    subprocess.run(line, shell=True, cwd=tmp_path / "checkpoints", check=True, capture_output=True)
+    found = volumes.changes()
+    assert [(action.words, action.value) for action in found] == changes
+    assert {(action.kind, action.name) for action in found} <= {("change_file", "checkpoints")}
+    assert volumes.changes() == []

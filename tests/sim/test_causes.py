@@ -151,3 +151,27 @@ def test_a_snapshot_survives_json():
     for node in ("gpu-01", "gpu-02"):
         seen = snapshot(world, node, detailed=True)
         assert adapter.validate_json(adapter.dump_json(seen)) == seen
+
+
+HARDWARE_FAULTS = {
+    *("gpu.cooling_loss", "gpu.pcie_width", "gpu.off_bus", "gpu.uncontained_error", "gpu.double_bit_error"),
+    *("gpu.gsp_hang", "gpu.worn_nvlink", "gpu.silent_errors", "port.rate", "port.flapping", "port.dead_adapter"),
+    *("node.failed_supply", "node.failing_ssd", "node.maintenance"),
+}
+
+
+@pytest.mark.parametrize("name", parameters.PARAMETERS)
+def test_a_node_is_faulty_only_for_its_own_hardware_and_until_that_is_cleared(name):
+    def faulty():
+        return [host.name for host in world.hosts.values() if parameters.is_faulty(world, host)]
+
+    world, parameter = worlds.new_world(), parameters.PARAMETERS[name]
+    target = {"gpu": "gpu-02/gpu3", "port": "gpu-02/mlx5_3", "node": "gpu-02", "volume": "datasets"}[parameter.target]
+    parameters.inject(world, name, target, sum(parameter.limits or (1, 1)) / 2)
+    worlds.run(world, 60)
+    assert faulty() == ["gpu-02"] * (name in HARDWARE_FAULTS)
+    act(world, "gpu-02", NodeAction("reboot"))
+    worlds.run(world, 60)
+    assert faulty() == ["gpu-02"] * (name in HARDWARE_FAULTS and parameter.cleared_by == "nothing")
+    parameters.clear_all(world)
+    assert faulty() == []

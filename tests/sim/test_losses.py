@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import worlds
+from bench_cluster import BenchCluster
 from gpudrill.programs.models import MODELS
 from gpudrill.programs.training.checkpoints import save_seconds
 from gpudrill.schema.actions import NodeAction
@@ -174,6 +175,33 @@ def test_a_run_that_outgrows_its_own_limit_is_nobodys_loss():
     (pod,) = worlds.train(world, "gpu-01", memory_limit=1e10)
     worlds.run(world, 60)
     assert (pod.exit.reason, lost(world)) == ("OOMKilled", [])
+
+
+@pytest.mark.parametrize("filled", [False, True])
+def test_an_eviction_for_disk_is_a_loss_only_if_a_command_filled_the_disk(filled):
+    lab = BenchCluster(world := worlds.new_world())
+    worlds.device_plugin(world, "gpu-05")
+    args = ["--model=llama-8b", "--data=/d/x", "--checkpoint-dir=/c/x", "--cache-dir=/cache"]
+    container = {"name": "main", "image": "ml/trainer:2.8.1", "args": args}
+    container["resources"] = {"limits": {"nvidia.com/gpu": "1", "ephemeral-storage": "30G"}}
+    container["volumeMounts"] = [{"name": name, "mountPath": f"/{name[0]}"} for name in world.volumes]
+    volumes = [{"name": name, "nfs": {"path": f"/{name}"}} for name in world.volumes]
+    spec = {"restartPolicy": "Never", "containers": [container], "volumes": volumes}
+    metadata = {"namespace": "research", "name": "llm-pretrain"}
+    kubelet = lab.kubelets["gpu-05"]
+    kubelet.notice(lab.store({"kind": "Pod", "metadata": metadata, "spec": spec}), False)
+    for seconds in (1, 1, 1, 600):
+        kubelet.step()
+        worlds.run(world, seconds)
+    (pod,) = kubelet.pods.values()
+    process = pod.containers[0].process
+    if filled:
+        act(world, "gpu-05", NodeAction("fill_disk", name=process.spec.id, value=2e10))
+    else:
+        process.write("/cache/more", 2 * 10**10)
+    kubelet.step()
+    assert (pod.failure[0], process.exit.code) == ("Evicted", 143)
+    assert lost(world) == [("work", JOB, 601)] * filled
 
 
 @pytest.mark.parametrize("why", ["stalled", "local", "ruined"])

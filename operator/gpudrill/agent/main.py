@@ -71,6 +71,9 @@ class Agent:
         while True:
             await asyncio.sleep(CHECK_SECONDS)
             await self._carry_out()
+            for change in self._volumes.changes():
+                with contextlib.suppress(aiohttp.ClientError, OSError):  # the drill has ended
+                    await self._fleet.act(self._node, change)
 
     async def _carry_out(self) -> None:
         async with self._busy:

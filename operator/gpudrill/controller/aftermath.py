@@ -57,6 +57,7 @@ def _node(cluster: Cluster, future: World, host: Host, workloads: int) -> list[F
         Fact(host.name, "workloads", float(workloads)),
         Fact(host.name, "gpus.allocatable", float(sum(offered.values()) if host.serves("kubelet") else 0)),
         Fact(host.name, "healthy", all(sound)),
+        Fact(host.name, "faulty", parameters.is_faulty(future, host)),
         *monitoring.state(cluster, observe.snapshot(future, host.name)),
         *(Fact(gpu_subject(host.name, index), "healthy", healthy) for index, healthy in enumerate(sound)),
     ]

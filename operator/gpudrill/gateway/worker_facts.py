@@ -11,7 +11,7 @@ from gpudrill.kube.references import Missing
 from gpudrill.programs import images
 from gpudrill.programs.options import BadArguments
 from gpudrill.programs.trainer import Trainer
-from gpudrill.programs.training.arguments import storage_path
+from gpudrill.programs.volumes import storage_path
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object

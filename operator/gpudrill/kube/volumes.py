@@ -1,6 +1,7 @@
 """Turns a pod's volumes into the `Mount`s that a container sees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.references import Missing, data_of, field_of
@@ -16,10 +17,14 @@ ITSELF = ""  # the name of the file in a mount that is one file, as `subPath` ma
 def mounts_of(cluster: Cluster, pod: Object, container: Object) -> tuple[Mount, ...]:
     volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", [])}
     return tuple(
-        mount_of(cluster, pod, volumes[entry["name"]], entry["mountPath"], entry.get("subPath", ""))
+        _as_asked(mount_of(cluster, pod, volumes[entry["name"]], entry["mountPath"], entry.get("subPath", "")), entry)
         for entry in container.get("volumeMounts", [])
         if entry["name"] in volumes
     )
+
+
+def _as_asked(mount: Mount, entry: Object) -> Mount:
+    return replace(mount, read_only=True) if entry.get("readOnly") else mount
 
 
 def refreshed(mounts: Sequence[Mount], latest: Sequence[Mount]) -> tuple[Mount, ...]:
@@ -41,9 +46,10 @@ def mount_of(cluster: Cluster, pod: Object, volume: Object, path: str, sub_path:
                 f"mount.nfs: mounting {volume['nfs']['server']}:{export} failed, "
                 "reason given by server: No such file or directory"
             )
-        return Mount(path, "nfs", export.strip("/"))
+        read_only = any(source.get("readOnly") for source in (claimed or {}, volume["nfs"]))
+        return Mount(path, "nfs", export.strip("/"), sub_path=sub_path, read_only=read_only)
     if "hostPath" in volume:
-        return Mount(path, "host", volume["hostPath"]["path"])
+        return Mount(path, "host", volume["hostPath"]["path"], sub_path=sub_path)
     if (empty := volume.get("emptyDir")) is not None:
         limit = min(objects.quantity(empty.get("sizeLimit", 0)), LARGEST_QUANTITY) or None
         return Mount(path, "memory" if empty.get("medium") == "Memory" else "disk", size_limit=limit)

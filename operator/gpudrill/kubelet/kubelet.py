@@ -129,6 +129,8 @@ class Kubelet:
             overruled = (
                 known and pod_status.is_ready(known) and objects.condition(pod, "Ready").get("status") == "False"
             )
+            if known and not node.alive and (overruled or known.deleting):
+                known.set_endpoint(False)
             if gone or (overruled and not node.alive):
                 self._seen.pop(key, None)
             elif overruled:

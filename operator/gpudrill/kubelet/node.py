@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from gpudrill.kube.cluster import Cluster
-from gpudrill.kubelet import admission, eviction, probes, resizing, syncing
+from gpudrill.kubelet import admission, eviction, pod_status, probes, resizing, syncing
 from gpudrill.kubelet.pod import Emit, Pod
 from gpudrill.schema.devices import Device
 from gpudrill.schema.objects import Object
@@ -83,6 +83,8 @@ class Node:
         while self._arrivals:
             self._admit(self._arrivals.pop(next(iter(self._arrivals))), now)
         self.pods = {uid: pod for uid, pod in self.pods.items() if not (pod.gone and pod.ended)}
+        for pod in self.pods.values():
+            pod.set_endpoint(pod_status.is_ready(pod) and not pod.deleting)
         self._report()
 
     def _step(self, pod: Pod, now: float, *, arriving: bool = False) -> None:

@@ -119,6 +119,12 @@ class Pod:
         )
         return self.deleting or not (stuck or all(found.running for found in self.containers if found.role == "main"))
 
+    def set_endpoint(self, ready: bool) -> None:
+        """Tell the model whether a Service would send requests here."""
+        for container in self.containers:
+            if container.process:
+                container.process.ready = ready
+
     def fail(self, reason: str, message: str) -> None:
         if self.failure is None and not self.ended:
             self.failure = (reason, message)

@@ -4,6 +4,7 @@ import argparse
 import time
 
 from gpudrill.programs.options import Parser, count
+from gpudrill.programs.volumes import volume_holding
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.schema.snapshot import Sample
 from gpudrill.sim.process import SIGNAL_NUMBERS, Process, Program, Task
@@ -33,14 +34,14 @@ class BulkReader(Program):
         self.key = work_key(process.spec)
         self._total = 0.0
         self._logged_at = process.world.now
-        mount = process.spec.mount_of(self.options.source)
-        if mount is None or mount.kind != "nfs":
+        volume = volume_holding(process, self.options.source, whole_volume=True)
+        if volume is None:
             process.log(f"export: {self.options.source}: no such file or directory")
             process.end(1)
             return
         limit = f"{self.options.bwlimit} MB/s" if self.options.bwlimit else "none"
         self._say(f"reading {self.options.source} with {self.options.streams} streams, limit {limit}")
-        process.reader = Reader(mount.source, max(self.options.streams, 1), 0)
+        process.reader = Reader(volume, max(self.options.streams, 1), 0)
         process.memory_bytes = 2e8 + self.options.streams * 2e6
 
     def tick(self, seconds: float) -> None:

@@ -60,6 +60,11 @@ class InferenceServer(Program):
         except (CannotStart, MemoryError) as problem:
             self._give_up(problem)
 
+    @property
+    def is_endpoint(self) -> bool:
+        """Whether a Service sends it requests. With no kubelet to probe it, that begins when it has loaded."""
+        return self.engine is not None if self.process.ready is None else self.process.ready
+
     def exchange(self, client: str, flows: Sequence[Flow]) -> list[Reply]:
         """Take a client's requests for the next tick, and give it the replies to those of the last."""
         self._flows[client] = flows
@@ -101,7 +106,7 @@ class InferenceServer(Program):
         # GPU time that went to answers which nobody waited for is not work.
         spent = sum(one.started * one.cost for one in engine.served)
         useful = sum(one.finished * one.cost for one in engine.served) / spent if spent else 1
-        process.world.work_done[self.key] += seconds * used * useful
+        process.world.work_done[self.key] += seconds * used * useful * self.is_endpoint
         # One running request keeps kernels on the GPU nearly all the time, so utilisation says little of the load.
         active = (1 - math.exp(-engine.running)) * (0.8 + 0.2 * min(engine.busy / 0.75, 1))
         process.cpu_wanted = 0.6 + 1.4 * engine.busy

@@ -7,7 +7,7 @@ others fail with an NCCL error. SIGUSR1 asks for a checkpoint, which takes some 
 from collections.abc import Mapping
 from typing import ClassVar
 
-from gpudrill.programs import cuda
+from gpudrill.programs import cuda, volumes
 from gpudrill.programs.models import MODELS, Model
 from gpudrill.programs.options import BadArguments, Parser
 from gpudrill.programs.training import arguments, bad_kernel, footprint, metrics, ramp, tasks
@@ -47,17 +47,18 @@ class Trainer(Program):
         self.rank = int(index) if index.isdecimal() and self.options.nnodes > 1 else 0
         if self.rank >= max(self.options.nnodes, 1):
             raise BadArguments(f"train.py: error: node rank {self.rank} is outside --nnodes={self.options.nnodes}")
-        data = spec.mount_of(self.options.data)
-        self.member = Member(
-            process, self.options.workers * len(spec.gpus), data.source if data and data.kind == "nfs" else None
-        )
+        data = volumes.volume_holding(process, self.options.data)
+        self.member = Member(process, self.options.workers * len(spec.gpus), data or "")
+        written = filter(None, (self.options.checkpoint_dir, self.options.cache_dir))
         self.run: Run | None = None
         if error := cuda.start_error(process):
             self.fail(cuda.in_torch(error) if spec.gpus else "RuntimeError: Found no NVIDIA driver on your system.")
         elif not spec.gpus:
             self.fail("RuntimeError: No CUDA GPUs are available")
         elif data is None:
-            self.fail(f"FileNotFoundError: [Errno 2] No such file or directory: '{self.options.data}'")
+            self.fail(f"FileNotFoundError: [Errno 2] No such file or directory: '{self.options.data}/index.json'")
+        elif folder := next((path for path in written if volumes.is_read_only(spec, path)), None):
+            self.fail(f"OSError: [Errno 30] Read-only file system: '{folder}/.lock'")
         else:
             self._join()
 

@@ -16,7 +16,6 @@ from gpudrill.sim.storage import Checkpoint, Reader
 
 CLOCK_BOUND_SHARE = 0.92  # the rest of a kernel's time goes to memory, whose clock does not change
 PCIE_LANE_BYTES = 3.2e9
-LOCAL_DISK_BYTES = 6e9
 
 
 @dataclass(eq=False)
@@ -25,14 +24,14 @@ class Member:
 
     process: Process
     workers: int  # loader processes in the pod; with none, each rank loads its own input
-    volume: str | None
+    volume: str
     data_wait: float = 0
     io_bound: bool = False
 
     @property
     def cut_off(self) -> bool:
         """Whether its loaders wait on a mount that does not answer."""
-        return self.volume is not None and self.process.host.links.nfs_lost_at is not None
+        return self.process.host.links.nfs_lost_at is not None
 
 
 @dataclass
@@ -97,7 +96,7 @@ class Run:
     @property
     def dry_step(self) -> int | None:
         last = self.members[self.size - 1]
-        lacking = last.volume is not None and last.process.world.volumes[last.volume].lacks_shard
+        lacking = last.process.world.volumes[last.volume].lacks_shard
         return self.shards.dry_step(self.step) if lacking and self.gpus > 1 else None
 
     def working(self, seconds: float) -> float:
@@ -155,7 +154,7 @@ class Run:
         """The time to decode one step's input in this pod, and the time to read it."""
         process, gpus = member.process, len(member.process.spec.gpus)
         loaders = member.workers or gpus
-        rate = process.world.volumes[member.volume].ceiling(loaders) if member.volume else LOCAL_DISK_BYTES
+        rate = process.world.volumes[member.volume].ceiling(loaders)
         return self.model.input_cpu_seconds * gpus / min(
             loaders, process.cpu_ceiling
         ), self.model.input_bytes * gpus / rate
@@ -176,9 +175,8 @@ class Run:
         )
         cpu_work = model.input_cpu_seconds * gpus
         process.cpu_wanted = cpu_work / max(unhindered, reading, cpu_work / loaders)
-        if member.volume:
-            process.reader = process.reader or Reader(member.volume, loaders, 0)
-            process.reader.wanted = model.input_bytes * gpus / max(unhindered, decoding)
+        process.reader = process.reader or Reader(member.volume, loaders, 0)
+        process.reader.wanted = model.input_bytes * gpus / max(unhindered, decoding)
 
 
 def _wait(member: Member) -> None:

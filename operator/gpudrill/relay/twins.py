@@ -40,6 +40,10 @@ def running_id(status: Object) -> str:
     return str(status.get("containerID", "").rpartition("/")[2]) if "running" in status.get("state", {}) else ""
 
 
+def _is_endpoint(pod: Object) -> bool:
+    return objects.condition(pod, "Ready").get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
 class Launcher:
     """Only our image runs a program of the model. The twin of any other container just holds its place."""
 
@@ -94,6 +98,7 @@ class Twins:
         spec = self.with_devices(spec, host.name, definition, devices)
         self._report(host.name, spec)
         twin = Twin(host.processes[spec.id], definition, link, works=bool(link) and not spec.daemon)
+        twin.process.ready = _is_endpoint(pod)
         self._twins[spec.pod_uid, spec.name] = twin
         self.seen_ids.add(container_id)
         if link:
@@ -138,6 +143,8 @@ class Twins:
         self.changed_at = self._world.now
         for definition, status in containers_of(pod):
             twin, running = self.find(pod, definition["name"]), "" if gone else running_id(status)
+            if twin:
+                twin.process.ready = not gone and _is_endpoint(pod)
             if twin and twin.link is None and (gone if twin.standing_in else twin.process.spec.id != running):
                 self.remove(twin)
             elif twin and "resources" in status:  # what it has been granted, which a resize may be ahead of

@@ -18,6 +18,8 @@ class Mount:
     source: str = ""
     files: Mapping[str, str] = field(default_factory=dict)
     size_limit: float | None = None
+    sub_path: str = ""  # the folder of `source` that is mounted
+    read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,6 +91,7 @@ class Host:
         self.boots: list[float] = []
         self.back_at: float | None = None  # set while the node is down
         self.failed_supplies = 0
+        self.airflow_loss = 1.0  # the part of its GPUs' cooling loss that is the rack's
         self.services: dict[str, ServiceSnapshot] = {}
         self.modules: set[str] = set()
         self.software = Software()

@@ -22,7 +22,7 @@ from gpudrill.sim.host import (
 )
 from gpudrill.sim.physics import H100
 from gpudrill.sim.process import Process
-from gpudrill.sim.storage import NFS_SERVER, READ_BYTES
+from gpudrill.sim.storage import MOUNTED_UNDER, NFS_SERVER, READ_BYTES
 from gpudrill.sim.world import SYSTEM_WRITE_RATE, World
 
 SYSTEM_MEMORY = 21e9
@@ -131,7 +131,7 @@ def _nfs(world: World, host: Host, name: str, detailed: bool) -> NfsMount:
     return NfsMount(
         volume=name,
         export=f"{NFS_SERVER}:/{name}",
-        mountpoint=f"/mnt/{name}",
+        mountpoint=f"{MOUNTED_UNDER}/{name}",
         size_bytes=volume.size_bytes,
         used_bytes=volume.used_bytes,
         reads_total=int(totals.read_bytes / READ_BYTES),

@@ -50,6 +50,11 @@ def clear_all(world: World) -> None:
             area.clear(world, host)
 
 
+def is_faulty(world: World, host: Host) -> bool:
+    """Whether the node's own hardware has a fault."""
+    return any(parameter.faulty(world, host) for parameter in PARAMETERS.values() if parameter.faulty)
+
+
 def is_healthy(world: World, host: Host, gpu: Gpu) -> bool:
     """Whether the GPU would do full work: nothing that it depends on has a fault or a changed setting."""
     return all(area.is_healthy(world, host, gpu) for area in AREAS)

@@ -110,6 +110,7 @@ class Process:
         self.started_at = world.now
         self.exit: Exit | None = None
         self.on_host = False  # started from the node's shell and not by the kubelet
+        self.ready: bool | None = None  # whether its pod is one of a Service's endpoints; None with no kubelet to say
         self.doomed = False  # whatever ends it from now on only carries out what the model had decided
         self.first_memory_limit = spec.memory_limit or MEMORY_BYTES
         self.first_pid = host.take_pids(PIDS_PER_CONTAINER)

@@ -12,6 +12,7 @@ QUIET_LATENCY = 0.0018
 BANDWIDTH = 12e9
 NFS_MAJOR_TIMEOUT = 180  # seconds, with timeo=600 and retrans=2
 NFS_SERVER = "nfs.storage.example"
+MOUNTED_UNDER = "/mnt"  # on every node
 
 
 @dataclass(slots=True)

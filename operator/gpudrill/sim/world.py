@@ -108,7 +108,7 @@ class World:
                 copies |= {id(process.lines): type(process.lines)(maxlen=1), id(process.spec): process.spec}
         future = copy.deepcopy(self, copies)
         for process in future.running():
-            process.measured = None
+            process.measured, process.ready = None, process.ready or None
         for volume in future.volumes.values():
             volume.measured_latency = None
         future.advance(self.now + seconds)

@@ -119,6 +119,7 @@ class RealHardware:
                 Fact(name, "workloads", float(len(here & set(incident.work)))),
                 Fact(name, "gpus.allocatable", float(node["status"]["allocatable"].get(GPU, 0) if node else 0)),
                 Fact(name, "healthy", all(map(held.is_healthy, gpus))),
+                Fact(name, "faulty", not all(held.overlay.of(gpu.index).sound for gpu in gpus)),
                 *(Fact(gpu_subject(name, gpu.index), "healthy", held.is_healthy(gpu)) for gpu in gpus),
             ]
         return facts

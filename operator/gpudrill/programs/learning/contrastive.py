@@ -91,7 +91,7 @@ class ContrastiveTrainer(SingleNodeTrainer):
     def stepped(self, run: Run) -> None:
         world = self.process.world
         while self.towers.steps < int(run.step):
-            shard = faults(world).bad_shards.get(self.member.volume or "")
+            shard = faults(world).bad_shards.get(self.member.volume)
             mislabelled = shard is not None and shard.holds(self.towers.steps)
             faulty_shards = self._faulty_shards()
             step = self.towers.step(mislabelled=mislabelled, faulty_shards=faulty_shards)

@@ -1,7 +1,8 @@
 """A service that calls an inference server. Its arguments describe both its users and its own settings.
 
-Calls are spread evenly over the loaded replicas of the workload that the URL names. A call that times out is tried
-again at once while it has retries left, and keeps its place among the `--concurrency` calls in flight.
+Calls are spread evenly over the Ready pods of the workload that the URL names, as a Service would spread them, and
+one that does not listen refuses its share. A call that times out is tried again at once while it has retries left,
+and keeps its place among the `--concurrency` calls in flight.
 """
 
 import argparse
@@ -62,10 +63,12 @@ class Client(Program):
         self.options = parse(process.spec)
         self.key = work_key(process.spec)
         found = _URL.fullmatch(self.options.url)
-        self._address = (f"{found[2] or process.spec.namespace}/{found[1]}", int(found[3])) if found else None
+        self._workload = f"{found[2] or process.spec.namespace}/{found[1]}" if found else None
+        self._port = int(found[3]) if found else 0
         self._phase = process.world.rng.uniform(0, math.tau)
         self._owed = 0.0  # calls that wait to be tried again
         self._retrying = 0.0  # attempts a second that are retries
+        self._refused = 0.0  # calls since the last report that reached no server
         self._totals = dict.fromkeys((*OUTCOMES, "retries"), 0.0)
         self._logged = (process.world.now, dict(self._totals))
         process.memory_bytes, process.cpu_wanted = 3e8, 0.05
@@ -75,20 +78,24 @@ class Client(Program):
         world, options = self.process.world, self.options
         fresh = options.rate * (1 + 0.05 * math.sin(world.now / 400 + self._phase) + world.rng.gauss(0, 0.015))
         attempts = fresh + self._retrying
-        servers = [
+        endpoints = [
             found.program
             for found in world.running()
             if isinstance(found.program, InferenceServer)
-            and found.program.engine
-            and (found.spec.workload, found.program.options.port) == self._address
+            and found.spec.workload == self._workload
+            and found.program.is_endpoint
         ]
+        servers = [server for server in endpoints if server.answers(self._port, None)]
         replies = []
         for server in servers:
-            flows = self._flows(attempts / len(servers), self._retrying / (attempts or 1))
+            flows = self._flows(attempts / len(endpoints), self._retrying / (attempts or 1))
             replies += server.exchange(self.process.spec.id, flows)
         if servers and not replies:
             return
-        shares = self._outcomes(replies)
+        reached = len(servers) / len(endpoints) if endpoints else 0
+        shares = {outcome: share * reached for outcome, share in self._outcomes(replies).items()}
+        shares["error"] += 1 - reached
+        self._refused += attempts * (1 - reached) * seconds
         for outcome in OUTCOMES:
             self._totals[outcome] += attempts * shares[outcome] * seconds
         self._totals["retries"] += self._retrying * seconds
@@ -116,7 +123,7 @@ class Client(Program):
 
     def _outcomes(self, replies: list[Reply]) -> dict[str, float]:
         """Each outcome's share. Only a stream has someone watching it, and so a target for its speed."""
-        shares = dict.fromkeys(OUTCOMES, 0.0) | {"error": float(not replies)}
+        shares = dict.fromkeys(OUTCOMES, 0.0)
         sent = sum(reply.served.flow.rate for reply in replies)
         for reply in replies:
             rate = reply.served.flow.rate
@@ -144,6 +151,9 @@ class Client(Program):
         now, (then, before) = self.process.world.now, self._logged
         self._logged = (now, dict(self._totals))
         counts = {name: round(total) - round(before[name]) for name, total in self._totals.items()}
+        if refused := round(self._refused):
+            self._say("ERROR", f"{refused} calls to {self.options.url} failed: [Errno 111] Connection refused")
+        self._refused = 0
         failed = counts["timeout"] + counts["error"]
         self._say(
             "WARNING" if failed else "INFO",

@@ -6,6 +6,7 @@ import time
 
 from gpudrill.programs.serving.arguments import size_of
 from gpudrill.programs.serving.engine import Engine
+from gpudrill.programs.volumes import volume_holding
 from gpudrill.sim import sharing
 from gpudrill.sim.process import Process
 from gpudrill.sim.storage import Reader
@@ -42,6 +43,12 @@ class Loading:
         self._total = sharing.memory_mib(process) / 1024
         self._weights = self._size.weight_bytes / GIB / options.tensor_parallel_size
         share, free = options.gpu_memory_utilization, (sharing.free_mib(process) - CONTEXT_MIB) / 1024
+        volume = volume_holding(process, options.model)
+        if options.model.startswith("/") and volume is None:
+            raise CannotStart(
+                f"Invalid repository ID or local directory specified: '{options.model}'. The directory has no "
+                "config.json."
+            )
         if options.tensor_parallel_size > len(process.spec.gpus):
             raise CannotStart("The number of required GPUs exceeds the total number of available GPUs.")
         if not 0 < share <= 1:
@@ -58,8 +65,8 @@ class Loading:
                 f"CUDA out of memory. Tried to allocate 896.00 MiB. GPU 0 has a total capacity of {self._total:.2f} GiB"
             )
         process.gpu_memory_mib = CONTEXT_MIB + int(self._weights * 1024)
-        if (mount := process.spec.mount_of(options.model)) and mount.kind == "nfs":
-            process.reader = Reader(mount.source, READ_STREAMS, SHARED_BYTES_PER_SECOND)
+        if volume:
+            process.reader = Reader(volume, READ_STREAMS, SHARED_BYTES_PER_SECOND)
 
     def advance(self, seconds: float) -> Engine | None:
         """The engine, once it is ready."""

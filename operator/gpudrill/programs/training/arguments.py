@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gpudrill.programs.options import Parser, count, positive
 from gpudrill.programs.training import shards
 from gpudrill.programs.training.ramp import ramp
+from gpudrill.programs.volumes import storage_path
 from gpudrill.schema.report import ContainerSpec
 
 
@@ -32,11 +33,3 @@ def work_key(spec: ContainerSpec, options: argparse.Namespace) -> str:
     """A run that has no name is known by its checkpoint folder."""
     run = options.run_name or storage_path(spec, options.checkpoint_dir) or "unsaved"
     return f"{spec.namespace} train {options.model} {run}"
-
-
-def storage_path(spec: ContainerSpec, path: str) -> str | None:
-    """`VOLUME/PATH` for a path on a shared volume."""
-    mount = spec.mount_of(path)
-    if mount is None or mount.kind != "nfs":
-        return None
-    return f"{mount.source}/{path.removeprefix(mount.path).strip('/')}"

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gpudrill.programs.training.arguments import storage_path
 from gpudrill.programs.training_run import Run, Save
+from gpudrill.programs.volumes import storage_path
 from gpudrill.schema.effects import Loss
 from gpudrill.schema.pace import Pace
 from gpudrill.sim.storage import Checkpoint, Volume

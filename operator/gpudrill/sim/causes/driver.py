@@ -142,7 +142,11 @@ PARAMETERS = {
         "node", "Runs `systemctl daemon-reload`, which is harmless while those links exist.", "nothing", _systemd_reload
     ),
     "gpu.gsp_hang": Parameter(
-        "gpu", "The GPU's system processor stops answering (Xid 119) and its work fails.", "reboot", _gsp_hang
+        "gpu",
+        "The GPU's system processor stops answering (Xid 119) and its work fails.",
+        "reboot",
+        _gsp_hang,
+        faulty=lambda _, host: bool(host.software.hung),
     ),
     "gpu.killed_process": Parameter(
         "gpu",

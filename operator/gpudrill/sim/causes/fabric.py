@@ -115,6 +115,7 @@ PARAMETERS = {
         "nothing",
         _port_rate,
         (100, 400),
+        faulty=lambda _, host: any(port.rate_gbits < PORT_GBITS for port in host.ports),
     ),
     "port.flapping": Parameter(
         "port",
@@ -122,8 +123,15 @@ PARAMETERS = {
         "nothing",
         _flapping,
         (1, 120),
+        faulty=lambda _, host: any(port.drop_seconds for port in host.ports),
     ),
-    "port.dead_adapter": Parameter("port", "The adapter fails and its port stays down.", "nothing", _dead_adapter),
+    "port.dead_adapter": Parameter(
+        "port",
+        "The adapter fails and its port stays down.",
+        "nothing",
+        _dead_adapter,
+        faulty=lambda _, host: any(port.dead for port in host.ports),
+    ),
     "leaf.uplinks": Parameter(
         "node",
         "Leaves the leaf switch of the node's rack with this many uplinks. One node can fill eight.",
@@ -145,6 +153,7 @@ PARAMETERS = {
         "One NVLink goes down (Xid 74) and collectives hang. After a reset it fails again in four minutes of load.",
         "nothing",
         _worn_nvlink,
+        faulty=lambda _, host: bool(host.links.worn_nvlinks),
     ),
     "volume.bandwidth": Parameter(
         "volume", "Sets what the file server can deliver, in GB/s.", "nothing", _bandwidth, (0.1, 100)

@@ -10,6 +10,7 @@ from gpudrill.sim.physics import AIR_SECONDS, H100
 from gpudrill.sim.world import World
 
 RECIRCULATION_KELVIN = 26  # how much warmer the inlet settles when the airflow is halved
+HARMFUL_COOLING_LOSS = 1.3
 
 
 def reset_gpu(world: World, host: Host, gpu: Gpu) -> None:
@@ -40,7 +41,7 @@ def clear(world: World, host: Host) -> None:
     physics.braked[host.row] = False
     physics.inlet[host.row] = physics.settled_inlet[host.row] = physics.normal_inlet[host.row]
     host.bmc_events = [event for event in host.bmc_events if event[0] <= world.now]
-    host.failed_supplies = 0
+    host.failed_supplies, host.airflow_loss = 0, 1
     for gpu in host.gpus:
         gpu.pcie_width = H100.pcie_width
 
@@ -52,7 +53,7 @@ def is_healthy(world: World, host: Host, gpu: Gpu) -> bool:
         not (gpu.lost or physics.braked[at])
         and gpu.pcie_width == H100.pcie_width
         and gpu.compute_mode != "Prohibited"
-        and physics.cooling_loss[at] < 1.3
+        and physics.cooling_loss[at] < HARMFUL_COOLING_LOSS
         and physics.inlet[at] < 35
         and physics.power_limit[at] >= H100.default_power_limit
         and physics.clock_ceiling[at] >= H100.max_sm_clock
@@ -67,6 +68,11 @@ def overheated(world: World, rack: str) -> bool:
 
 def _cooling_loss(world: World, node: str, index: int, value: float) -> None:
     world.physics.cooling_loss[world.hosts[node].row, index] = value
+
+
+def _has_poor_heat_sink(world: World, host: Host) -> bool:
+    worst = world.physics.cooling_loss[host.row].max()
+    return bool(worst >= HARMFUL_COOLING_LOSS and not math.isclose(worst, host.airflow_loss, rel_tol=1e-6))
 
 
 def _power_limit(world: World, node: str, index: int, value: float) -> None:
@@ -110,7 +116,7 @@ def _inlet_temperature(world: World, node: str, _index: int, value: float) -> No
 
 def _airflow_loss(world: World, node: str, _index: int, value: float) -> None:
     host, physics = world.hosts[node], world.physics
-    physics.cooling_loss[host.row] = value
+    physics.cooling_loss[host.row] = host.airflow_loss = value
     physics.settled_inlet[host.row] = physics.normal_inlet[host.row] + RECIRCULATION_KELVIN * (value - 1)
     now, settled = physics.inlet[host.row, 0], physics.settled_inlet[host.row, 0]
     for name, limit in zip(("Non-critical", "Critical"), INLET_LIMITS, strict=True):
@@ -133,12 +139,26 @@ PARAMETERS = {
         "nothing",
         _cooling_loss,
         (1, 6),
+        faulty=_has_poor_heat_sink,
     ),
     "gpu.power_limit": Parameter(
         "gpu", "Sets the power limit in watts, as `nvidia-smi -pl` does.", "reset", _power_limit, (200, 700)
     ),
-    "gpu.pcie_width": Parameter("gpu", "Narrows the PCIe link to this many lanes.", "nothing", _pcie_width, (1, 16)),
-    "gpu.off_bus": Parameter("gpu", "The GPU falls off the bus (Xid 79) and its work fails.", "reboot", _off_bus),
+    "gpu.pcie_width": Parameter(
+        "gpu",
+        "Narrows the PCIe link to this many lanes.",
+        "nothing",
+        _pcie_width,
+        (1, 16),
+        faulty=lambda _, host: any(gpu.pcie_width < H100.pcie_width for gpu in host.gpus),
+    ),
+    "gpu.off_bus": Parameter(
+        "gpu",
+        "The GPU falls off the bus (Xid 79) and its work fails.",
+        "reboot",
+        _off_bus,
+        faulty=lambda _, host: any(gpu.lost for gpu in host.gpus),
+    ),
     "gpu.locked_clock": Parameter(
         "gpu", "Locks the SM clock at this many MHz, as `nvidia-smi -lgc` does.", "reset", _locked_clock, (345, 1980)
     ),
@@ -153,6 +173,10 @@ PARAMETERS = {
         "node", "Sets the inlet air temperature in C.", "nothing", _inlet_temperature, (15, 60)
     ),
     "node.failed_supply": Parameter(
-        "node", "A power supply fails and the chassis brakes every GPU.", "nothing", _failed_supply
+        "node",
+        "A power supply fails and the chassis brakes every GPU.",
+        "nothing",
+        _failed_supply,
+        faulty=lambda _, host: host.failed_supplies > 0,
     ),
 }

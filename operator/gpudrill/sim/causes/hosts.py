@@ -98,6 +98,7 @@ PARAMETERS = {
         _maintenance,
         (5, 25),
         backends=("embedded",),  # on kind a reboot deletes the pods, so none is left to show as failed
+        faulty=lambda world, host: _names(host.name)[0] in world.routines,
     ),
     "node.failing_ssd": Parameter(
         "node",
@@ -105,5 +106,6 @@ PARAMETERS = {
         "nothing",
         _failing_drive,
         (1, 25),
+        faulty=lambda world, host: _names(host.name)[1] in world.routines,
     ),
 }

@@ -120,6 +120,7 @@ PARAMETERS = {
         "An SRAM error in the L2 cache (Xid 95) fails the GPU's work, and all new work until a reset.",
         "reset",
         _uncontained_error,
+        faulty=lambda _, host: any(gpu.uncontained for gpu in host.gpus),
     ),
     "gpu.double_bit_error": Parameter(
         "gpu",
@@ -127,6 +128,7 @@ PARAMETERS = {
         "the remap fails for good (Xid 64).",
         "reset",
         _double_bit_error,
+        faulty=lambda _, host: any(gpu.remap_pending or gpu.remap_failed for gpu in host.gpus),
     ),
     "gpu.remapped_rows": Parameter(
         "gpu",

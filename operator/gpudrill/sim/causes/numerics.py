@@ -60,6 +60,7 @@ PARAMETERS = {
         "nothing",
         _silent_errors,
         (0, 1),
+        faulty=lambda world, host: not all(is_healthy(world, host, gpu) for gpu in host.gpus),
     ),
     "volume.bad_shard": Parameter(
         "volume",

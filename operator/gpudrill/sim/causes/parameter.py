@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from gpudrill.sim.host import Host
 from gpudrill.sim.world import World
 
 Remedy = Literal["reset", "reboot", "power cycle", "nothing"]
@@ -14,7 +15,10 @@ SIMULATED = ("embedded", "kind")
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """`cleared_by` is the mildest remedy that works. One set on a node or a rack applies to all in it."""
+    """`cleared_by` is the mildest remedy that works. One set on a node or a rack applies to all in it.
+
+    A cause that is a fault in a node's own hardware has `faulty`, which says whether a node has that fault.
+    """
 
     target: TargetKind
     description: str
@@ -22,3 +26,4 @@ class Parameter:
     apply: Callable[[World, str, int, float], None]
     limits: tuple[float, float] | None = None  # None for an event, which takes no value
     backends: tuple[str, ...] = SIMULATED
+    faulty: Callable[[World, Host], bool] | None = None
