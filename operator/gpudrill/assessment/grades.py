@@ -4,9 +4,11 @@ import dataclasses
 import os
 from pathlib import Path
 
+from gpudrill.assessment.history import UNGRADABLE
 from gpudrill.grading import score
 from gpudrill.grading.debrief import Debrief, debrief
 from gpudrill.grading.score import Note
+from gpudrill.schema.errors import UsageError
 from gpudrill.schema.record import Mode, Record, read_record
 
 
@@ -30,6 +32,7 @@ class Grade:
     hint_cost: int
     notes: list[Note]
     debrief: Debrief
+    settled: bool = True
 
     def as_json(self) -> dict[str, object]:
         whole = dataclasses.asdict(self)
@@ -38,7 +41,10 @@ class Grade:
 
 
 def grade_of(record: Record, path: Path) -> Grade:
-    marks = score.grade(record)
+    try:
+        marks, lessons = score.grade(record), debrief(record)
+    except UNGRADABLE as error:
+        raise UsageError(f"{path} is damaged: it cannot be graded ({error!r}).") from error
     return Grade(
         marks.score,
         marks.passed,
@@ -49,7 +55,8 @@ def grade_of(record: Record, path: Path) -> Grade:
         record.mode,
         marks.hint_cost,
         marks.notes,
-        debrief(record),
+        lessons,
+        record.settled,
     )
 
 

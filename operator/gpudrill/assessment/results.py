@@ -9,18 +9,16 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from gpudrill.assessment.digests import digest
-from gpudrill.assessment.exams import Exam
+from gpudrill.assessment.exams import MOST_DRILLS, Exam
 from gpudrill.content.scenario import Difficulty
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.model import Model
-from gpudrill.schema.record import LARGEST_RECORD, Record
+from gpudrill.schema.record import LARGEST_RECORD, Record, Time
 
 RESULT_VERSION = 2
 KIND = "exam-result"
 LONGEST_NAME = 100
 _JOINERS = "\u200c\u200d"  # invisible, and part of the spelling of some names
-
-Moment = Annotated[float, Field(ge=0, lt=1e11)]
 
 
 def release() -> str:
@@ -61,8 +59,8 @@ class Result(Model):
     seed: int
     backend: str
     content: str  # the hash of all the scenarios and runbooks
-    started_at: Moment
-    finished_at: Moment = 0
+    started_at: Time
+    finished_at: Time = 0
     ended: Literal["complete", "time", "early"] = "complete"
     drills: list[SetDrill] = Field(min_length=1)
 
@@ -81,7 +79,7 @@ def read_result(path: Path) -> tuple[Result, bool]:
     try:
         if not path.is_file():
             raise UsageError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-        if path.stat().st_size > LARGEST_RECORD:
+        if path.stat().st_size > MOST_DRILLS * LARGEST_RECORD:
             raise UsageError(f"{path} is too large to be an exam's result.")
         raw = path.read_bytes()
         data = json.loads(raw)

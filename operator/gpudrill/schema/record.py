@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gpudrill.schema.effects import Effect, Loss
 from gpudrill.schema.errors import UsageError
@@ -14,22 +14,41 @@ from gpudrill.schema.rules import Cause, Rules, Verification
 
 RECORD_VERSION = 2
 LARGEST_RECORD = 256 * 2**20
+LARGEST_NUMBER = 1e100  # so that sums and products of readings stay finite
+LAST_TIME = 1e11  # in the year 5138, and a date on every platform
 
 # Only a blind attempt says anything about the learner. In the others the answer was known or shown.
 Mode = Literal["blind", "named", "guided", "solved"]
 # What a workload is doing. It is `stopped` when it is meant to have no pods, and `idle` when it has them to no avail.
 Activity = Literal["working", "slow", "idle", "stopped"]
+Time = Annotated[float, Field(ge=0, lt=LAST_TIME)]
+
+
+def _is_usable(fact: Any) -> bool:
+    if not isinstance(fact, dict):
+        return True  # a Fact, or else something for validation to refuse
+    value, at = fact.get("value"), fact.get("at")
+    is_value = isinstance(value, str) or (isinstance(value, int | float) and abs(value) < LARGEST_NUMBER)
+    return is_value and (not isinstance(at, int | float) or 0 <= at < LAST_TIME)
+
+
+def _usable(facts: Any) -> Any:
+    """Version 1 wrote an infinity or a NaN as `null`. Such a fact shows nothing, and the rest is sound."""
+    return list(filter(_is_usable, facts)) if isinstance(facts, list) else facts
+
+
+Facts = Annotated[list[Fact], BeforeValidator(_usable)]
 
 
 class Entry(Model):
     """One command in the journal. A `broad` one dumped the cluster, and is not evidence by itself."""
 
     id: int
-    at: float
+    at: Time
     command: str
-    facts: list[Fact] = []
+    facts: Facts = []
     effects: list[Effect] = []
-    changed_at: float | None = None  # when its last effect took place
+    changed_at: Time | None = None  # when its last effect took place
     broad: bool = False
 
     @property
@@ -56,7 +75,7 @@ class Page(Model):
 
 
 class Moment(Model):
-    at: float
+    at: Time
     text: str
 
 
@@ -107,17 +126,18 @@ class Record(Model):
     page: Page
     truths: list[Truth] = Field(min_length=1)  # the first is the one behind the page
     timeline: list[Moment]
-    paged_at: float
+    paged_at: Time
     mode: Mode
     journal: list[Entry] = []
     diagnoses: list[Diagnosis] = []
     hints: list[str] = []
-    submitted_at: float = 0
-    asleep_seconds: float = 0  # of the time from the page to the submit, those for which the machine slept
-    activity: dict[str, list[tuple[float, Activity]]] = {}  # of each workload, whenever it changed
+    submitted_at: Time = 0
+    asleep_seconds: Time = 0  # of the time from the page to the submit, those for which the machine slept
+    activity: dict[str, list[tuple[Time, Activity]]] = {}  # of each workload, whenever it changed
     losses: list[Loss] = []
     differences: list[Difference] = []  # at submit
-    state: list[Fact] = []  # the lab, 30 minutes after submit
+    state: Facts = []  # the lab, 30 minutes after submit
+    settled: bool = True  # False if pods were still starting or stopping when the wait for them ran out
     gpu_hours_lost: float = 0
 
     @model_validator(mode="before")
@@ -130,6 +150,12 @@ class Record(Model):
         truth = {key: rest.pop(key) for key in Truth.model_fields if key in rest}
         diagnosis = rest.pop("diagnosis", None)
         return rest | {"version": 2, "truths": [truth], "diagnoses": [] if diagnosis is None else [diagnosis]}
+
+    @model_validator(mode="after")
+    def _losses_have_times(self) -> Self:
+        if not all(0 <= time < LAST_TIME for loss in self.losses for time in (loss.at, loss.seconds)):
+            raise ValueError("a loss has an impossible time")
+        return self
 
     @property
     def seconds(self) -> float:
