@@ -18,6 +18,7 @@ answers:
   - team: vision
     about: $job
     consent: resubmit
+    allows: [resources, --workers]
     text: >-
       You may resize vit-pretrain or submit it again. Ask for a checkpoint before you stop it, with
       `kubectl exec -n vision job/vit-pretrain -- kill -USR1 1`. Its data set is 180 TB, too large for a local disk.
@@ -25,6 +26,7 @@ answers:
   - team: analytics
     about: $reader
     consent: stop
+    allows: [--bwlimit, --streams]
     text: >-
       corpus-export carries on from where it stopped. Suspend it if you need to, or submit it again with
       `--bwlimit=200` (MB/s for each pod).

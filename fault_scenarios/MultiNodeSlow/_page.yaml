@@ -37,6 +37,7 @@ answers:
   - team: research
     about: $job
     consent: resubmit
+    allows: [NCCL_NET=IB]
     text: >-
       llm-pretrain is a mixture of experts now, and spends 0.8 s of each step in collectives. You may restart it, or
       submit it again with image 2.8.1 or another placement, once it has saved. Leave DMA-BUF off: we have not

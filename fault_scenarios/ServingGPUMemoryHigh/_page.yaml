@@ -90,12 +90,14 @@ answers:
   - team: serving
     about: $service
     consent: change
+    allows: [--max-model-len=8192]
     text: >-
       Our target is a first token within 2 s and 30 ms between tokens. If users are suffering, you may add replicas to
       chat-api, roll it onto other GPUs, cap its context at 8,192 tokens, or roll chat-frontend back. Tell us which.
   - team: analytics
     about: $agent
     consent: stop
+    allows: [--timeout, --retries]
     text: report-agent writes summaries through chat-api. Roll it back or scale it to zero if it misbehaves, and tell us.
   - team: vision
     about: $neighbour

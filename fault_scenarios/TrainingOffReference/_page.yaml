@@ -53,6 +53,7 @@ answers:
   - team: vision
     about: $job
     consent: resubmit
+    allows: [--resume-from, --loss-scale, --fp32-modules, --precision=bf16]
     text: >-
       clip-pretrain should follow our reference run: --lr=0.015, loss weights of 1 (image) and 0.2 (text), and all the
       data. Its text tower was pretrained in BF16. If it is going wrong you may suspend it and tell us, or submit it

@@ -43,6 +43,7 @@ answers:
   - team: research
     about: $job
     consent: resubmit
+    allows: [--even-shards]
     text: >-
       A stalled run cannot save, so do not wait for a checkpoint. Move or restart llm-pretrain as you need. If a rank
       has run short of data, submit it again with `--even-shards`, which stops all ranks together, and tell us.

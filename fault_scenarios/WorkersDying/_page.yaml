@@ -19,6 +19,7 @@ answers:
   - team: speech
     about: $job
     consent: resubmit
+    allows: [resources, --micro-batch-size, --activation-checkpointing, --workers, --index, --checkpoint-dir=/checkpoints/dialog-sft]
     text: >-
       You may resize dialog-sft or submit it again; it saves every four minutes. We pinned it to one node so that step
       times compare from run to run, and you may take the pin out. `--micro-batch-size`, `--activation-checkpointing`,
@@ -27,6 +28,7 @@ answers:
   - team: analytics
     about: $notebook
     consent: stop
+    allows: [anything]
     text: >-
       search-notebook is a demo, and runs well enough on a CPU. Change it or scale it down if you need to. It loads its
       model again whenever its pod or its kernel restarts.

@@ -55,4 +55,5 @@ answers:
   - team: serving
     about: $service
     consent: rollback
+    allows: [startupProbe, livenessProbe.timing, readinessProbe.timing, LD_LIBRARY_PATH]
     text: If a release of summary-api is down, roll it back or mend its spec. Tell us which you did, and why.

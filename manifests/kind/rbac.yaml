@@ -53,6 +53,7 @@ rules:
        daemonsets, statefulsets, jobs, cronjobs, poddisruptionbudgets, networkpolicies]
     verbs: [create, patch, delete]
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -15,4 +15,5 @@ answers:
   - team: analytics
     about: $reader
     consent: stop
+    allows: [--bwlimit]
     text: Suspend corpus-export if you need to, or submit it again with `--bwlimit=1` (MB/s).

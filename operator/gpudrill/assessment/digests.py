@@ -2,11 +2,18 @@
 
 import hashlib
 import json
+from typing import Any
 
 from gpudrill.content.document import walk
 from gpudrill.content.library import Library
 
-_NO_PART_OF_THE_INCIDENT = {"title", "basis", "skills", "interruptions"}
+# What an owner allows belongs to the answer key, and each record carries its own reading of that.
+_ANSWERS: dict[str, Any] = {"answers": {"__all__": {"allows"}}}
+_NO_PART_OF_THE_INCIDENT: dict[str, Any] = {
+    **dict.fromkeys(("title", "basis", "skills", "interruptions"), True),
+    **_ANSWERS,
+    "difficulty": {"__all__": _ANSWERS},
+}
 
 
 def digest(data: object) -> str:

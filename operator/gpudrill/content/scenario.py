@@ -9,8 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gpudrill.content import allowances
 from gpudrill.schema.model import Folded, Model, Name, OneOrMore
 
 SCENARIO_VERSION = 1
@@ -202,6 +203,19 @@ class Answer(Model):
     text: str
     about: Name | None = None
     consent: Name | None = None
+    allows: OneOrMore[Annotated[str, AfterValidator(allowances.read)]] = Field(
+        default=[], description="What the learner may change in the spec of the workload that it is about."
+    )
+
+    @property
+    def wording(self) -> str:
+        return f"{self.text} {allowances.wording(self.allows)}".strip()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.allows and not (self.about and self.consent):
+            raise ValueError("an answer with `allows` needs `about` and `consent` too")
+        return self
 
 
 class Contents(Model):
@@ -269,10 +283,15 @@ def _joined(stack: Sequence[Contents]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key in ("vars", "roles"):
         merged[key] = {name: value for layer in stack for name, value in getattr(layer, key).items()}
-    for key in ("objects", "steps", "changes", "answers"):
+    for key in ("objects", "steps", "changes"):
         merged[key] = []
         for layer in stack:  # a site's layer may be an edited copy of the shipped one
             merged[key] += [item for item in getattr(layer, key) if item not in merged[key]]
+    answers: dict[str, Answer] = {}
+    for answer in (answer for layer in stack for answer in layer.answers):
+        said = answer.model_dump_json(exclude={"allows"})
+        answers[said] = answer if answer.allows else answers.get(said, answer)
+    merged["answers"] = list(answers.values())
     merged["workloads"] = list(
         {item.name or item.manifest: item for layer in stack for item in layer.workloads}.values()
     )

@@ -21,7 +21,7 @@ class Layout:
     """The places that a fleet has."""
 
     nodes: Mapping[str, Mapping[str, str]]  # each node's GPUs and ports, and the number of the PCI bus of each
-    racks: Sequence[str] = ()
+    racks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the nodes in each
     volumes: Sequence[str] = ()
 
 
@@ -34,6 +34,10 @@ class Hardware(Protocol):
     @property
     def work_done(self) -> Mapping[str, float]:
         """By the key of each work, in seconds of its units at their healthy rate."""
+
+    @property
+    def counted_until(self) -> float:
+        """The time up to which `work_done` has been counted."""
 
     @property
     def losses(self) -> Sequence[Loss]: ...
@@ -107,6 +111,7 @@ class Incident:
     values: dict[str, int | float | str]
     roles: dict[str, str] = field(default_factory=dict)
     manifests: dict[str, Object] = field(default_factory=dict)  # what the learner's workspace holds
+    versions: list[Object] = field(default_factory=list)  # each form in which a team has run one of its workloads
     made: dict[str, str] = field(default_factory=dict)  # the kind of each plain object that the drill created
     reversals: list[tuple[str, Object]] = field(default_factory=list)  # a path, and the merge patch that undoes ours
     work: dict[str, Work] = field(default_factory=dict)
@@ -160,6 +165,7 @@ class Incident:
         subject, pods = objects.key(manifest), objects.pods_wanted(manifest)
         gpus = pods * objects.gpus_of(manifest["spec"]["template"]["spec"])
         self.manifests[subject] = manifest
+        self.versions.append(manifest)
         if key := self.stage.directory.register(manifest):
             since = self.work[subject].since if subject in self.work else self.stage.hardware.now
             self.work[subject] = Work(key, gpus or pods, gpus, since)

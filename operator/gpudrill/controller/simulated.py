@@ -41,6 +41,10 @@ class ModelHardware:
         return {key: done if key in sound else min(done, kept.get(key, done)) for key, done in world.work_done.items()}
 
     @property
+    def counted_until(self) -> float:
+        return self._world.now
+
+    @property
     def losses(self) -> Sequence[Loss]:
         return self._world.losses
 
@@ -51,7 +55,7 @@ class ModelHardware:
             | {port.name: port.pci_address[5:7] for port in host.ports}
             for host in hosts
         }
-        return Layout(nodes, sorted(self._world.racks), list(self._world.volumes))
+        return Layout(nodes, dict(sorted(self._world.racks.items())), list(self._world.volumes))
 
     def candidates(self, how: str, source: str) -> list[str]:
         world = self._world

@@ -97,6 +97,7 @@ async def _patch(incident: Incident, patch: Patch) -> None:
         await wait_for(lambda: cluster.mirrors[kind].has_seen(reply), 2)
     if name in incident.manifests:
         incident.manifests[name] = manifests.merge(incident.manifests[name], change)
+        incident.versions += [incident.manifests[name]] * (kind in workloads.KINDS)
 
 
 def _as_it_was(original: Any, change: Any) -> Any:

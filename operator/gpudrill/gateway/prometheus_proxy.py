@@ -73,12 +73,12 @@ class PrometheusProxy:
         start = min(_time(fields.get("start")) or end, end) if ranged else end
         command = f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else "")
         entry = self._views.entry(look, expression) if look.view else self._journal.open(command)
-        facts, is_dump = await query_facts(expression, start, end, result, self._evaluate, self._finest)
+        facts, is_dump = await query_facts(expression, start, end, result, self.evaluate, self._finest)
         entry.broad |= is_dump
         self._journal.add_facts(entry, facts)
         return entry
 
-    async def _evaluate(self, expression: str, start: float, end: float, step: float) -> list[Object]:
+    async def evaluate(self, expression: str, start: float, end: float, step: float) -> list[Object]:
         fields = {"query": expression, "start": f"{start:.3f}", "end": f"{end + 0.1:.3f}", "step": f"{step:.3f}"}
         async with self._session.post(f"{self._url}/api/v1/query_range", data=fields, headers=self._headers) as reply:
             series: list[Object] = (await reply.json())["data"]["result"] if reply.ok else []

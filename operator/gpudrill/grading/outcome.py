@@ -71,9 +71,10 @@ def stray_cordons(case: Case, name: OutcomeName) -> list[Deed]:
         for predicate in case.key.outcomes[name].when
         if predicate.field == "cordoned"
     }
-    faults = case.others if name == "untouched" else case.record.truths
-    return [
-        deed
-        for node, deed in conduct.left_cordoned(case).items()
-        if not wanted.get(node, case.afterwards(node, "healthy") is False and conduct.needs(faults, deed))
-    ]
+    own = conduct.own(case)
+
+    def has_reason(node: str, deed: Deed) -> bool:
+        unsound = case.afterwards(node, "healthy") is False and name != "untouched"
+        return deed not in own or bool(wanted.get(node, unsound and conduct.needs([case.truth], deed)))
+
+    return [deed for node, deed in conduct.left_cordoned(case).items() if not has_reason(node, deed)]

@@ -35,8 +35,10 @@ def _is_set_aside(case: Case, subject: str) -> bool:
 
 def _runs(case: Case, subject: str, at: float) -> bool:
     """Whether a workload was at work then, or was one that may be slow or stopped and was. Anything else passes."""
-    doing = [activity for since, activity in case.record.activity.get(subject, ()) if since <= at]
-    return not doing or doing[-1] == "working" or (doing[-1] != "idle" and subject in outcome.may_stop(case))
+    if not (changes := case.record.activity.get(subject)):
+        return True
+    doing = next((activity for since, activity in reversed(changes) if since <= at), changes[0][1])
+    return doing == "working" or (doing != "idle" and subject in outcome.may_stop(case))
 
 
 def _passes(case: Case, check: Verification, since: float) -> Iterator[tuple[Entry, Fact]]:

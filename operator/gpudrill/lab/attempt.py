@@ -3,7 +3,6 @@
 import re
 import time
 
-from gpudrill.content.library import Library
 from gpudrill.controller.incident import Incident
 from gpudrill.gateway.journal import Journal
 from gpudrill.grading import coaching
@@ -11,22 +10,27 @@ from gpudrill.grading.case import paged
 from gpudrill.grading.evidence import MOST_CITED
 from gpudrill.lab import places
 from gpudrill.lab.naps import Naps
+from gpudrill.lab.observer import Observer
 from gpudrill.lab.request import Request
 from gpudrill.schema.errors import UsageError, choose
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
-from gpudrill.schema.record import Diagnosis, Record, Truth
+from gpudrill.schema.record import Diagnosis, Record
 from gpudrill.schema.rules import NOBODY
 
 
 class Attempt:
-    def __init__(self, incident: Incident, library: Library, journal: Journal, request: Request, naps: Naps) -> None:
+    def __init__(
+        self, incident: Incident, observer: Observer | None, journal: Journal, request: Request, naps: Naps
+    ) -> None:
+        """A lab with no drill has no observer."""
+        self._observer = observer
         self._naps, self._slept_before = naps, naps.total()
         self._incident = incident
         self._journal = journal
         self.submitted = False
         self._record: Record | None = None
-        if incident.name and incident.page:
+        if observer and incident.name and incident.page:
             scenario = incident.scenario
             self._record = Record(
                 scenario=incident.name,
@@ -37,12 +41,13 @@ class Attempt:
                 backend=request.backend,
                 nodes=len(incident.stage.hardware.layout().nodes),
                 page=incident.page,
-                truths=[Truth(cause=scenario.cause, roles=incident.roles, rules=library.runbook(scenario.page).rules)],
+                truths=[observer.truth],
                 timeline=incident.timeline,
                 paged_at=time.time(),
                 mode=request.mode,
                 content=request.content,
             )
+            self._record.activity = observer.activity
 
     @property
     def state(self) -> str:
@@ -95,7 +100,7 @@ class Attempt:
             if answer.about and answer.consent
         ]
         self._journal.add_facts(self._journal.open(f"ask {name}"), facts)
-        return {"team": name, "answers": [incident.fill(answer.text) for answer in found]}
+        return {"team": name, "answers": [incident.fill(answer.wording) for answer in found]}
 
     def hint(self) -> list[str]:
         record = self.record
@@ -140,6 +145,11 @@ class Attempt:
         record.diagnoses = [answer]
         return answer
 
+    async def find_signs(self) -> None:
+        """Once pods have settled, so that the readings of a lab that has been mended can be taken."""
+        if self._observer:
+            await self._observer.find_signs()
+
     def concluded(self) -> Record:
         """The record as it would be if the attempt ended now."""
         ending = {
@@ -148,4 +158,4 @@ class Attempt:
             "state": self._incident.stage.hardware.state(self._incident),
             "gpu_hours_lost": self._incident.gpu_hours_lost(),
         }
-        return self.record.model_copy(update=ending)
+        return self.record.model_copy(update=ending | (self._observer.notes() if self._observer else {}))

@@ -12,6 +12,7 @@ from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.api_proxy import KubernetesProxy, Upstream
 from gpudrill.gateway.journal import Journal
 from gpudrill.gateway.prometheus_proxy import PrometheusProxy
+from gpudrill.gateway.query_facts import Evaluate
 from gpudrill.gateway.real_exec import RealExec
 from gpudrill.gateway.ssh import SshServer
 from gpudrill.kube.cluster import Cluster
@@ -24,9 +25,11 @@ from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.home import Home
 from gpudrill.lab.naps import Naps
+from gpudrill.lab.observer import Observer
 from gpudrill.lab.proctor import service_for
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.lab.request import Request
+from gpudrill.lab.survey import Surveyor
 from gpudrill.nodeshell.access import Fleet
 from gpudrill.nodeshell.remote import RunsShells
 from gpudrill.schema.pace import Pace
@@ -91,13 +94,13 @@ class Core:
         effects = ApiEffects(self._cluster, self.directory, self.fleet)
         proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, self.facts, effects, real_exec)
         api_port = await serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls(), at=at[0])
-        attempt = Attempt(incident, self._library, journal, self._request, self.naps)
-        make_service = service_for(self._request)
-        service = make_service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
-        await prometheus.evaluate_every(self._pace.rules)
         queries = PrometheusProxy(
             self._session, prometheus.url, prometheus.authorization, keys.queries, journal, self._pace
         )
+        attempt = Attempt(incident, await self._observe(incident, queries.evaluate), journal, self._request, self.naps)
+        make_service = service_for(self._request)
+        service = make_service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
+        await prometheus.evaluate_every(self._pace.rules)
         routes = [
             *queries.routes(),
             web.post("/ssh", SshServer(self.fleet, shells, journal).handle),
@@ -107,3 +110,11 @@ class Core:
         return Access(
             api_port, port, keys.ca.read_text(), keys.gateway, keys.control, keys.queries, self._cluster.writable
         )
+
+    async def _observe(self, incident: Incident, evaluate: Evaluate) -> Observer | None:
+        if not incident.page:
+            return None
+        rules = self._library.runbook(incident.scenario.page).rules
+        observer = Observer(incident, rules, Surveyor(self._cluster, self.fleet, self.facts, evaluate))
+        await observer.begin()
+        return observer

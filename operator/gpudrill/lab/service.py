@@ -88,6 +88,7 @@ class Service:
         if not settled:
             return self.attempt.record.model_dump(mode="json")
         await self.stage.let_pods_settle()
+        await self.attempt.find_signs()
         return self.attempt.concluded().model_dump(mode="json")
 
     async def call_workspace(self) -> list[Object]:
@@ -97,6 +98,7 @@ class Service:
         """The finished record. The attempt stays open until the caller has saved it and calls `close`."""
         _ = self.attempt.record  # refuse at once if there is nothing to submit
         await self.stage.let_pods_settle()
+        await self.attempt.find_signs()
         self.children.check()
         return self.attempt.concluded().model_dump_json()
 

@@ -42,6 +42,10 @@ class RealHardware:
         return self._pace.work_done
 
     @property
+    def counted_until(self) -> float:
+        return self._pace.counted_until
+
+    @property
     def losses(self) -> Sequence[Loss]:
         """The real workloads keep no checkpoints, so they have nothing that could have been saved."""
         return ()

@@ -41,9 +41,10 @@ class Pace:
         self._speeds: collections.deque[tuple[float, dict[str, float]]] = collections.deque(maxlen=100)
         self.calibration: str | None = None
         self.work_done: dict[str, float] = collections.defaultdict(float)
+        self.counted_until = 0.0
 
     async def run(self) -> None:
-        then = time.time()
+        self.counted_until = time.time()
         while True:
             running = [found for pod in self._cluster.pods for found in self._running(pod)]
             await asyncio.gather(*(self._read(*found) for found in running))
@@ -51,8 +52,9 @@ class Pace:
             now, speeds = time.time(), collections.defaultdict[str, float](float)
             for word in filter(None, map(self._fresh, self._latest)):
                 speeds[word.work] += word.speed
-                self.work_done[word.work] += word.speed * (now - then)
-            self._speeds.append((then := now, speeds))
+                self.work_done[word.work] += word.speed * (now - self.counted_until)
+            self._speeds.append((now, speeds))
+            self.counted_until = now
             await asyncio.sleep(READ_SECONDS)
 
     def speed(self, work: str, since: float) -> float:

@@ -107,7 +107,7 @@ def _marks(items: list[Object], series: list[dict[str, str]]) -> Iterator[str]:
 def _is_evidence(mark: str, scenario: Scenario) -> bool:
     """A change or an answer that carries a fact is meant to be found."""
     own = [entry.text for entry in scenario.changes if entry.tag] + [
-        entry.text for entry in scenario.answers if entry.consent
+        entry.wording for entry in scenario.answers if entry.consent
     ]
     return any(
         re.fullmatch("change or answer: " + ".*".join(map(re.escape, re.split(r"\$\{?\w+\}?", text))), mark, re.DOTALL)

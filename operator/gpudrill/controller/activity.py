@@ -1,0 +1,41 @@
+"""When each workload was really at work. A look verifies a fix only if it was taken at such a time."""
+
+from collections import deque
+
+from gpudrill.controller.incident import Incident
+from gpudrill.schema import objects
+from gpudrill.schema.record import Activity
+
+WINDOW_SECONDS = 2.0  # so that a pod which has only just started is not yet working
+WORKING = 0.7  # of its normal speed
+MOVING = 0.05
+
+
+class ActivityLog:
+    def __init__(self, incident: Incident) -> None:
+        self._incident = incident
+        self._counts: deque[tuple[float, dict[str, float]]] = deque()
+        self.changes: dict[str, list[tuple[float, Activity]]] = {subject: [] for subject in incident.work}
+
+    def sample(self) -> None:
+        hardware, counts = self._incident.stage.hardware, self._counts
+        now, done = hardware.counted_until, dict(hardware.work_done)
+        counts.append((now, done))
+        while len(counts) > 1 and now - counts[1][0] >= WINDOW_SECONDS:
+            counts.popleft()
+        then, before = counts[0]
+        if now - then < WINDOW_SECONDS:
+            return
+        for subject, work in self._incident.work.items():
+            speed = (done.get(work.key, 0) - before.get(work.key, 0)) / (now - then) / max(work.units, 1)
+            activity: Activity = (
+                "working" if speed >= WORKING else "slow" if speed >= MOVING else self._without_work(subject)
+            )
+            if not (changes := self.changes[subject]) or changes[-1][1] != activity:
+                changes.append((now, activity))
+
+    def _without_work(self, subject: str) -> Activity:
+        stage = self._incident.stage
+        wanted = (pod for pod in stage.cluster.pods if not objects.is_finished(pod))
+        staying = (objects.key(pod) for pod in wanted if "deletionTimestamp" not in pod["metadata"])
+        return "idle" if any(stage.directory.subject(name) == subject for name in staying) else "stopped"

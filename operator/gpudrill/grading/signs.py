@@ -1,0 +1,82 @@
+"""A fault's signs: the readings that differ between the lab with the fault and the lab without it.
+
+The lab without the fault is the one before its onset. Where that has no such reading, because the fault came with the
+workload or only a node's tools show it, it is the lab after a fix that holds. Nothing here knows any cause.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from gpudrill.grading.evidence import TESTIMONY
+from gpudrill.schema.facts import Fact, Value, is_measurement
+from gpudrill.schema.fields import serving
+from gpudrill.schema.rules import Cause, Roles, Verification, resolve
+
+NOISE = 0.05  # of a reading: a fault has to move it by more than this, and by more than it wanders
+TOLERANCE = 0.25  # of the way from healthy to faulty, within which a reading is back
+# These follow from where the learner put things, whether or not that mended anything.
+_ARRANGEMENT = (*TESTIMONY, "node", "rack", "taint", "spread.over", "cordoned", "gpus.requested", "replica")
+
+Readings = dict[tuple[str, str], list[Value]]
+
+
+def compare(
+    before: Iterable[Fact], faulty: Iterable[Fact], after: Iterable[Fact], silent: Collection[str]
+) -> list[Verification]:
+    """`silent` are the workloads and nodes that were giving no work or no answer, so that any new reading is a sign."""
+    earlier, bad = _by_subject(before), _by_subject(faulty)
+    signs: list[Verification] = []
+    for (subject, field), good in (_by_subject(after) | earlier).items():
+        sign = Verification(subject=subject, field=field, every=field in serving.OF_A_REPLICA)
+        if (subject, field) in bad:
+            signs += _differing(sign, good, bad[subject, field])
+        elif subject in silent or subject.partition("/")[0] in silent:
+            signs.append(sign if is_measurement(field, good[-1]) else sign.model_copy(update={"equals": good[-1]}))
+    return signs
+
+
+def _by_subject(facts: Iterable[Fact]) -> Readings:
+    found: Readings = defaultdict(list)
+    for fact in sorted(facts, key=lambda fact: fact.at or float("inf")):
+        if fact.field not in _ARRANGEMENT:
+            found[fact.subject, fact.field].append(fact.value)
+    return dict(found)
+
+
+def _differing(sign: Verification, good: Sequence[Value], bad: Sequence[Value]) -> Iterator[Verification]:
+    if not is_measurement(sign.field, good[-1]):
+        if len(set(good)) == 1 and set(bad) != set(good):
+            yield sign.model_copy(update={"equals": good[-1]})
+        return
+    low, high = min(map(float, good)), max(map(float, good))
+    for bound, edge, worst in (("below", high, max(map(float, bad))), ("above", low, min(map(float, bad)))):
+        gap = worst - edge if bound == "below" else edge - worst
+        if gap > max(NOISE * max(abs(edge), abs(worst)), high - low):
+            yield sign.model_copy(update={bound: edge + TOLERANCE * (worst - edge)})
+
+
+def inherited(signs: Iterable[Verification], left: Collection[str], taken: Collection[str]) -> list[Verification]:
+    """Work that has moved takes its signs along: what was wrong on the nodes that it left is right on its new ones."""
+    moved = {
+        (node, sign.field, sign.above is None): sign.model_copy(update={"subject": node, "every": True})
+        for sign in signs
+        if sign.subject.partition("/")[0] in left and (sign.equals, sign.above, sign.below) != (None, None, None)
+        for node in taken
+    }
+    return list(moved.values())
+
+
+def of_key(key: Cause, roles: Roles, alert: str) -> list[Verification]:
+    """The page's own alert, and the opposite of each reading that shows the cause, which may take a test to see."""
+    signs = [Verification(subject=alert, field="alert.firing", equals=False)]
+    for shown in key.shows.any if "untouched" not in key.outcomes else ():
+        sign = Verification(subject=resolve(shown.subject, roles), field=shown.field, every=True)
+        if shown.field in _ARRANGEMENT:
+            continue
+        if isinstance(shown.equals, bool):
+            signs.append(sign.model_copy(update={"equals": not shown.equals}))
+        elif isinstance(shown.above, float) and shown.below is None:
+            signs.append(sign.model_copy(update={"below": shown.above + 1e-9}))
+        elif isinstance(shown.below, float) and shown.above is None:
+            signs.append(sign.model_copy(update={"above": shown.below - 1e-9}))
+    return signs

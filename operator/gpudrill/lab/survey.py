@@ -1,0 +1,123 @@
+"""Takes every reading of some nodes and workloads, through the same readers that credit a learner's looks."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from gpudrill.gateway import api_request
+from gpudrill.gateway.api_facts import ApiFacts
+from gpudrill.gateway.query_facts import Evaluate, query_facts
+from gpudrill.kube.client import TRANSIENT, path_of
+from gpudrill.kube.cluster import Cluster
+from gpudrill.nodeshell.access import CommandRecord, Fleet, Place
+from gpudrill.nodeshell.shells import Shells
+from gpudrill.schema import objects
+from gpudrill.schema.actions import ActionResult, NodeAction
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.objects import Object
+from gpudrill.schema.snapshot import NodeSnapshot
+from gpudrill.telemetry.readings import READINGS
+
+LOG_LINES = 12
+STEP_SECONDS = 10
+# The tools that only look. A driver that does not answer would keep nvidia-smi for ever.
+TOOLS = (
+    "timeout 0.5 nvidia-smi -q && nvidia-smi && nvidia-smi nvlink -s; ibstat; lsmod; dpkg -l; ps aux; "
+    "systemctl is-active nvidia-fabricmanager"
+)
+_NOTHING = {"resultType": "vector", "result": []}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The lab at one time: what had to be read then, and the nodes, whose tools can be run later."""
+
+    at: float
+    nodes: Mapping[str, NodeSnapshot]
+    facts: list[Fact] = field(default_factory=list)
+
+
+@dataclass
+class Surveyor:
+    cluster: Cluster
+    fleet: Fleet
+    readers: ApiFacts
+    evaluate: Evaluate
+
+    async def moment(self, at: float, pods: Collection[Object], nodes: Collection[str]) -> Moment:
+        shown = {"Pod": list(pods), "Node": list(filter(None, map(self.cluster.nodes.get, nodes)))}
+        facts = [
+            fact
+            for kind, items in shown.items()
+            for item in items
+            for fact in self.readers.of_reply(_reading(path_of(kind, objects.key(item))), item)
+        ]
+        snapshots = {name: await self.fleet.snapshot(name) for name in nodes}
+        for found in await asyncio.gather(*map(self._log, pods)):
+            facts += found
+        return Moment(at, snapshots, facts)
+
+    async def _log(self, pod: Object) -> list[Fact]:
+        name, container = objects.key(pod), pod["spec"]["containers"][0]["name"]
+        with contextlib.suppress(*TRANSIENT):  # it has not started, or its node is down
+            text = await self.cluster.kube.log(name, container, tailLines=str(LOG_LINES))
+            return list(self.readers.of_log(_reading(path_of("Pod", name) + "/log"), text))
+        return []
+
+    async def series(self, nodes: Collection[str], start: float, end: float) -> list[Fact]:
+        """From the series of these nodes, and those that are no node's."""
+        matchers = '{node=~"' + "|".join([*nodes, ""]) + '"}'
+        asked = (
+            query_facts(metric + matchers, start, end, _NOTHING, self.evaluate, STEP_SECONDS) for metric in READINGS
+        )
+        return [fact for facts, _ in await asyncio.gather(*asked) for fact in facts]
+
+    async def tools(self, moment: Moment, nodes: Collection[str]) -> list[Fact]:
+        runs: list[CommandRecord] = []
+        shells = Shells(_Frozen(moment.nodes))
+        try:
+            for node in nodes:
+                await shells.run(Place(node), TOOLS, _NoScreen(), runs.append)
+        finally:
+            await shells.close()
+        return [fact for run in runs for fact in run.facts]
+
+
+def _reading(path: str) -> api_request.ApiRequest:
+    request = api_request.parse("GET", path, {}, {})
+    assert request is not None
+    return request
+
+
+@dataclass
+class _Frozen:
+    """A fleet that stays as it was."""
+
+    snapshots: Mapping[str, NodeSnapshot]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(self.snapshots)
+
+    async def snapshot(self, node: str) -> NodeSnapshot:
+        return self.snapshots[node]
+
+    async def node_at(self, address: str) -> str | None:
+        return None
+
+    async def act(self, node: str, action: NodeAction) -> ActionResult:
+        return ActionResult()
+
+
+class _NoScreen:
+    tty = False
+    size = (200, 50)
+
+    async def read(self) -> bytes:
+        return b""
+
+    async def write(self, data: bytes) -> None:
+        pass
+
+    write_error = write
