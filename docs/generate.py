@@ -7,8 +7,9 @@ from gpudrill.content import library, schemas
 from gpudrill.content.editions import REAL_PARAMETERS
 from gpudrill.content.scenario import Scenario
 from gpudrill.content.topics import INTERRUPTIONS, SKILLS
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.schema.effects import EFFECT_FIELDS
-from gpudrill.schema.facts import FIELDS, STATE_FIELDS
+from gpudrill.schema.facts import STATE_FIELDS
 from gpudrill.sim.parameters import PARAMETERS, Parameter
 
 DOCS = Path(__file__).resolve().parent
@@ -185,7 +186,7 @@ def pages() -> dict[Path, str]:
     causes = CAUSES.format(
         parameters=parameters,
         real=_real_parameters(),
-        facts=_fields(FIELDS),
+        facts=_fields({name: field.meaning for name, field in FIELDS.items()}),
         states=_fields(STATE_FIELDS),
         effects=_fields(EFFECT_FIELDS),
     )

@@ -63,7 +63,8 @@ class BenchCluster:
                 kubelet.notice(pod.object, True)
 
     def _emit(self, item, _field_path, _kind, _reason, message):
-        self.events[objects.key(item), message] = {"involvedObject": item["metadata"], "message": message}
+        about = item["metadata"]
+        self.events[objects.key(item), message] = {"metadata": about, "involvedObject": about, "message": message}
 
     def _is_new(self, key, fingerprint):
         new, self._seen[key] = self._seen.get(key) != fingerprint, fingerprint

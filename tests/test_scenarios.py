@@ -13,10 +13,10 @@ from bench import CONTENT, Bench
 from gpudrill.controller import steps
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
+from gpudrill.evidence.catalogue import READINGS
 from gpudrill.grading import evidence, outcome
 from gpudrill.grading.case import paged
 from gpudrill.sim.fleet import plan_fleet
-from gpudrill.telemetry.readings import READINGS
 
 SEEDS = int(os.environ.get("GPUDRILL_BENCH_SEEDS", "0"))
 NODES = int(os.environ.get("GPUDRILL_BENCH_NODES", "6"))

@@ -2,8 +2,11 @@
 
 import pytest
 
-from gpudrill.gateway import api_request, scheduling_facts
+from gpudrill.gateway import api_request
+from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.kube import owed, quotas
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.directory import Directory
 
 GPUS = "requests.nvidia.com/gpu"
 QUOTA = {
@@ -27,7 +30,9 @@ def pod(name, *, node=None, ready=True, leaving=False):
 
 def facts(resource, reply):
     asked = api_request.parse("GET", f"/api/v1/namespaces/research/{resource}", {}, {})
-    return [(fact.subject, fact.field, fact.value) for fact in scheduling_facts.of_reply(asked, reply)]
+    cluster = Cluster(None)
+    found = ApiFacts(cluster, Directory(cluster)).of_reply(asked, reply)
+    return [(fact.subject, fact.field, fact.value) for fact in found if fact.field not in ("node", "running")]
 
 
 def asking(priority, gpus):

@@ -1,6 +1,9 @@
 """Small worlds for tests that need the model and no cluster."""
 
+from gpudrill.evidence import catalogue
+from gpudrill.evidence.sources import Log
 from gpudrill.lab import fleet
+from gpudrill.programs import images
 from gpudrill.programs.images import launch
 from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.report import ContainerSpec, Mount, NodeReport
@@ -89,3 +92,7 @@ class ModelFleet(fleet.ModelFleet):
 
     async def act(self, node, action):
         return actions.act(self._world, node, action)
+
+
+def log_facts(image, workload, text):
+    return catalogue.log_facts(Log(images.repository(image), workload, text))

@@ -9,9 +9,10 @@ import pytest
 import labs
 from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, PAGED, STEPS, attempt
 from gpudrill.content import library
+from gpudrill.evidence.catalogue import condense
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import Effect
-from gpudrill.schema.facts import Fact, condense
+from gpudrill.schema.facts import Fact
 
 REBOOT = Effect("reboot", NODE, node=NODE)
 UNSAVED = [DRAIN[0], replace(DRAIN[1], circumstances=("occupied", "unsaved"))]

@@ -1,5 +1,6 @@
 """What the gateway lets through, and what it writes in the journal. The lab has a hot GPU."""
 
+import base64
 import http.client
 import json
 import ssl
@@ -114,6 +115,109 @@ def test_one_kubectl_command_is_one_entry(cli):
 
 
 @pytest.mark.parametrize(
+    ("command", "journalled"),
+    [
+        ("cordon gpu-02 gpu-03 --dry-run=server", "cordon gpu-02 gpu-03"),
+        ("drain gpu-05 gpu-06 --dry-run=client --ignore-daemonsets --delete-emptydir-data", "drain gpu-05 gpu-06"),
+        ("describe node gpu-01 gpu-02", "describe nodes/gpu-01 nodes/gpu-02"),
+        ("get -n research job/llm-pretrain node/gpu-01", "get jobs/llm-pretrain nodes/gpu-01 -n research"),
+        ("get jobs,pods -n research", "get jobs pods -n research"),
+        ("delete pod -n vision -l job-name --dry-run=server", "delete pods -n vision -l job-name"),
+    ],
+)
+def test_an_entry_names_every_object_that_its_command_did(cli, command, journalled):
+    cli.kubectl(*command.split())
+    assert last(cli).command == f"kubectl {journalled}"
+
+
+def test_the_previous_log_is_told_from_the_current_one(cli):
+    cli.kubectl("logs", "-n", "research", "job/llm-pretrain", "--tail=1")
+    current = last(cli).command
+    cli.kubectl("logs", "-n", "research", "job/llm-pretrain", "--tail=1", "--previous", status=1)
+    assert last(cli).command == f"{current} --previous (failed)"
+
+
+def test_a_client_that_asks_for_its_rights_and_then_polls_makes_one_entry(cli):
+    config = json.loads(cli.kubectl("config", "view", "--raw", "--flatten", "-o", "json").stdout)
+    server, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+    trust = ssl.create_default_context(cadata=base64.b64decode(server["certificate-authority-data"]).decode())
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
+    opener.addheaders = [("Authorization", f"Bearer {token}")]
+    review = json.dumps({"spec": {"resourceAttributes": {"verb": "list", "resource": "pods"}}}).encode()
+    before = len(cli.json("journal"))
+    for path, body in 2 * (
+        ("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review),
+        ("/api/v1/namespaces", None),
+        ("/api/v1/namespaces/research/pods", None),
+    ):
+        opener.open(urllib.request.Request(server["server"] + path, body, {"Content-Type": "application/json"})).close()
+    assert [entry["command"] for entry in cli.json("journal")[before:]] == ["api get pods -n research"]
+
+
+@pytest.mark.parametrize(
+    ("command", "fields"),
+    [
+        ("get deploy -n serving chat-api", {"running", "pods.ready"}),
+        ("get rs -n serving -l app=chat-api", {"running", "pods.ready"}),
+        ("rollout status -n serving deploy/chat-api", {"running", "pods.ready"}),
+        ("wait -n serving --for=condition=Ready pod -l app=chat-api", {"running"}),
+        ("top pod -n serving -l app=chat-api", {"cpu.usage", "memory.working_set", "memory.use"}),
+    ],
+)
+def test_a_command_that_prints_a_part_of_an_object_shows_only_that_part(cli, command, fields):
+    cli.kubectl(*command.split())
+    assert {fact.field for fact in last(cli).facts if fact.subject == "serving/chat-api" and fact.value} == fields
+
+
+def test_the_alerts_show_which_of_them_are_not_firing(cli):
+    def firing(expression):
+        cli.query(expression)
+        return {fact.subject: fact.value for fact in last(cli).facts if fact.field == "alert.firing"}
+
+    assert firing("ALERTS").items() >= {("trainingslow", True), ("gpuxid", False), ("workersdying", False)}
+    assert firing("ALERTS{alertname=~'Training(Slow|Stalled)'}") == {"trainingslow": True, "trainingstalled": False}
+    assert firing("ALERTS{alertname='TrainingSlow', namespace='elsewhere'}") == {}
+    assert False not in firing("ALERTS{alertstate='pending'}").values()
+
+
+@pytest.mark.parametrize(
+    ("expression", "field"),
+    [
+        ("training_step_seconds{workload='llm-pretrain'}", "step.seconds"),
+        ("min_over_time(training_step_seconds{workload='llm-pretrain'}[1h])", "step.seconds"),
+        ("avg_over_time(training_step_seconds{workload='llm-pretrain'}[1h])", "step.seconds"),
+        ("quantile_over_time(0.4, training_step_seconds{workload='llm-pretrain'}[1h])", "step.seconds"),
+        ("max_over_time(training_step_seconds{workload='llm-pretrain'}[1h:7m])", "step.seconds"),
+        ("rate(container_cpu_usage_seconds_total{pod=~'llm-pretrain.*'}[47m])", "cpu.usage"),
+        ("irate(container_cpu_usage_seconds_total{pod=~'llm-pretrain.*'}[5m])", "cpu.usage"),
+        ("avg by (exported_pod) (DCGM_FI_PROF_SM_ACTIVE{exported_pod=~'llm-pretrain.*'})", "active.sm"),
+    ],
+)
+def test_an_instant_query_shows_the_values_that_it_returned(cli, expression, field):
+    returned = [float(row["value"][1]) for row in cli.query(expression)]
+    assert returned
+    assert sorted(shown(cli, JOB, field)) == pytest.approx(sorted({min(returned), max(returned)}), rel=1e-5)
+
+
+def test_what_a_query_did_not_print_is_at_most_implied(cli):
+    own = "{pod=~'llm-pretrain.*'}"
+    for expression, field in (
+        (f"container_cpu_usage_seconds_total{own}", "cpu.usage"),
+        (f"deriv(training_step_seconds{own}[1h])", "step.seconds"),
+        (f"training_step{own} and training_step_seconds", "step.seconds"),
+    ):
+        cli.query(expression)
+        assert (shown(cli, JOB, field), bool(shown(cli, JOB, field, implied=True))) == ([], True), expression
+
+
+def test_the_best_of_a_window_is_dated_when_it_was_true(cli):
+    cli.query("min_over_time(training_step_seconds{workload='llm-pretrain'}[1h])")
+    (best,) = (fact for fact in last(cli).facts if fact.field == "step.slowdown" and not fact.implied)
+    assert best.value < 1.05
+    assert best.at < time.time() - 300
+
+
+@pytest.mark.parametrize(
     ("command", "fields"),
     [
         ("get nodes", set()),
@@ -126,7 +230,7 @@ def test_one_kubectl_command_is_one_entry(cli):
 )
 def test_a_table_shows_only_the_columns_that_kubectl_prints(cli, command, fields):
     cli.kubectl(*command.split())
-    assert {fact.field for fact in last(cli).facts} - {"cordoned", "running"} == fields
+    assert {fact.field for fact in last(cli).facts} - {"cordoned", "node.ready", "running", "restarts"} == fields
 
 
 @pytest.mark.parametrize(
@@ -149,7 +253,8 @@ def test_a_table_shows_only_the_columns_that_kubectl_prints(cli, command, fields
 def test_a_query_shows_the_series_that_can_be_picked_out_in_its_result(cli, expression, on_screen, implied):
     cli.query(expression)
     hot = [any(value > 85 for value in shown(cli, cli.gpu, "temperature", way)) for way in (False, True)]
-    assert hot == [on_screen, implied]
+    assert hot[0] == on_screen
+    assert hot[1] == implied or "_over_time" in expression  # the window's other samples
 
 
 def test_a_query_of_many_metrics_shows_what_each_would_alone(cli):

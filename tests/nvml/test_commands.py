@@ -17,13 +17,13 @@ import pytest
 from click.testing import CliRunner
 
 from gpudrill.cli.commands import gpudrill
+from gpudrill.evidence.catalogue import READINGS
 from gpudrill.lab import binaries
 from gpudrill.lab.gpu_host import comparison
 from gpudrill.lab.gpu_host.exporter import token_in
 from gpudrill.nvml import pod_resources
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.protobuf import field
-from gpudrill.telemetry.readings import READINGS
 from labs import DIRECT, eventually, listening
 
 

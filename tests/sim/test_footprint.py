@@ -5,7 +5,6 @@ import re
 import pytest
 
 import worlds
-from gpudrill.programs.log_facts import log_facts
 from gpudrill.schema.actions import NodeAction
 from gpudrill.schema.report import Mount
 from gpudrill.sim import actions, observe, parameters
@@ -29,7 +28,7 @@ def notebook(world, devices="all"):
 
 def said(process):
     text = "\n".join(line for _, line in process.lines)
-    return {fact.field: fact.value for fact in log_facts(IMAGE, process.spec.workload, text, {})}
+    return {fact.field: fact.value for fact in worlds.log_facts(IMAGE, process.spec.workload, text)}
 
 
 @pytest.mark.parametrize(

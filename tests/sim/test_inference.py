@@ -5,7 +5,6 @@ import re
 import pytest
 
 import worlds
-from gpudrill.programs.log_facts import log_facts
 
 SERVER = "registry.example/vllm/vllm-openai:v0.11.0"
 CHAT = ("--name=chat", "--stream", "--timeout=30", "--rate=10")
@@ -27,7 +26,7 @@ def log(process):
 
 
 def latest(process):
-    return {fact.field: fact.value for fact in log_facts(process.spec.image, "", log(process), {})}
+    return {fact.field: fact.value for fact in worlds.log_facts(process.spec.image, "", log(process))}
 
 
 def service(*client, replicas=2, server=(), tick=15):

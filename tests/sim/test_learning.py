@@ -11,7 +11,6 @@ from gpudrill.programs.learning import finetuner, reference
 from gpudrill.programs.learning.contrastive import off_reference
 from gpudrill.programs.learning.precision import rounded
 from gpudrill.programs.learning.towers import Recipe, Towers
-from gpudrill.programs.log_facts import log_facts
 from gpudrill.sim import observe, parameters
 
 SEEDS = (1, 2, 3)
@@ -93,7 +92,7 @@ def submit(world, *flags, node="gpu-01", image=CLIP, model="clip-t5", gpus=tuple
 
 def latest(process):
     text = "\n".join(line for _, line in process.lines)
-    return {fact.field: fact.value for fact in log_facts(process.spec.image, "job", text, {})}
+    return {fact.field: fact.value for fact in worlds.log_facts(process.spec.image, "job", text)}
 
 
 def test_a_run_resumed_from_damaged_weights_stays_bad_and_one_from_earlier_weights_does_not():

@@ -4,7 +4,6 @@ import pytest
 
 import worlds
 from gpudrill.programs import images
-from gpudrill.programs.log_facts import log_facts
 from gpudrill.schema.actions import NodeAction
 from gpudrill.sim import parameters
 from gpudrill.sim.actions import act
@@ -79,6 +78,6 @@ def test_log_facts_come_only_from_the_program_that_the_image_holds():
     (pod,) = worlds.train(world, "gpu-01")
     parameters.inject(world, "gpu.power_limit", "gpu-01", 300)
     worlds.run(world, 60)
-    facts = list(log_facts(pod.spec.image, "research/llm-pretrain", log(pod), {}))
+    facts = list(worlds.log_facts(pod.spec.image, "research/llm-pretrain", log(pod)))
     assert [fact.value for fact in facts if fact.field == "step.slowdown"][-1] > 1.3
-    assert not list(log_facts("busybox", "research/llm-pretrain", log(pod), {}))
+    assert not list(worlds.log_facts("busybox", "research/llm-pretrain", log(pod)))

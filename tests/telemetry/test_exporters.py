@@ -5,13 +5,13 @@ import re
 from prometheus_client.parser import text_string_to_metric_families
 
 import worlds
+from gpudrill.evidence.catalogue import READINGS
 from gpudrill.schema.actions import NodeAction
 from gpudrill.sim import parameters
 from gpudrill.sim.actions import act
 from gpudrill.sim.observe import snapshot
 from gpudrill.telemetry import containers, dcgm, exposition, kube_state, node_exporter, targets
 from gpudrill.telemetry.exposition import Group
-from gpudrill.telemetry.readings import READINGS
 
 
 def scrape(world, node, job="dcgm"):
@@ -79,6 +79,7 @@ def test_every_metric_that_gives_facts_is_exported():
     world = worlds.new_world()
     worlds.train(world, "gpu-01")
     worlds.bulk_read(world, "gpu-01")
+    worlds.train(world, "gpu-03", "gpu-04", name="wide")
     others = {
         "ml/clip-trainer:1.6.0": ("--model=clip-t5", "--data=/datasets/pairs"),
         "ml/finetuner:1.3.0": ("--model=vit-large-lora", "--data=/datasets/images"),

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpudrill.programs.log_facts import log_facts
 from gpudrill.trainer import calibration, dataset, facts
+from worlds import log_facts
 
 OWN_MODEL = """
 import sys
@@ -35,7 +35,7 @@ def test_the_whole_pipeline_trains_as_in_a_pod_and_ends_on_sigterm(pytorch, as_i
     assert measured.size > 1
     assert first.baseline == pytest.approx(measured.baseline, abs=0.006)
     assert 0 < first.loss < 3
-    assert {"step.slowdown", "data.wait"} <= {fact.field for fact in log_facts("ml/trainer", "job", trainer.log, {})}
+    assert {"step.slowdown", "data.wait"} <= {fact.field for fact in log_facts("ml/trainer", "job", trainer.log)}
 
     for workload in (trainer, loader, server):
         outer = workload.process.pid

@@ -4,7 +4,7 @@
 # for those scraped from a pod's node, $objects for kube-state-metrics' series about pods, and $nodes for the rest.
 # A query with lines for each node starts `max by (Hostname` or `... by (node`, so that a large fleet can be thinned.
 #
-# A cited panel is credited with the facts of every series that it selects (telemetry/readings), so it must show them.
+# A cited panel is credited with the facts of every series that it selects (see evidence/), so it must show them.
 # A note helps to read a graph, and must not point at one cause.
 version: 1
 

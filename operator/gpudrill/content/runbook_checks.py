@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from gpudrill.content.document import Document, Location, walk
 from gpudrill.content.places import Places
 from gpudrill.content.runbook import Runbook
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.schema.effects import EFFECT_FIELDS
-from gpudrill.schema.facts import FIELDS, STATE_FIELDS
+from gpudrill.schema.facts import STATE_FIELDS
 from gpudrill.schema.rules import NOBODY, Common
 
 _KINDS = {"may_stop": ("workload",), "node": ("node",), "subject": (), "target": (), "at": ()}
+_FACT_FIELDS = {name: field.meaning for name, field in FIELDS.items()}
 _FREE_TEXT = ("change", "consent", "taint")
 _NUMBER_AS_TEXT = re.compile(r"[0-9.]+ ?[A-Za-z%/]{0,4}")
 
@@ -39,14 +41,14 @@ def check(runbook: Runbook) -> None:
         for index, route in enumerate(cause.routes):
             if not (route.look and route.verify):
                 runbook.sources[cause.cause].fail(("routes", index), "a route needs a block in `look` and in `verify`.")
-    known: Mapping[str, str] = FIELDS
+    known: Mapping[str, str] = _FACT_FIELDS
     latest = ""  # a predicate's field comes before its comparisons
     for document, location, keys, text in _strings(runbook, runbook.sources):
         if keys[0] == "routes" and keys[-1] != "outcome":
             document.require(location, "command block", text, rules.blocks)
         elif keys[-1] == "field":
             of_effect = keys[-2] in ("fix", "forbidden", "careless")
-            known, latest = EFFECT_FIELDS if of_effect else STATE_FIELDS if "when" in keys else FIELDS, text
+            known, latest = EFFECT_FIELDS if of_effect else STATE_FIELDS if "when" in keys else _FACT_FIELDS, text
             document.require(location, "field", text, known)
         elif keys[-1] == "equals" and known[latest].startswith("whether"):
             document.fail(location, f"{latest} is true or false, without quotes, and never {text!r}.")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpudrill.gateway import policies, sharing_facts, stack_objects, worker_facts
+from gpudrill.gateway import policies, risks
 from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import OPERANDS, Directory
@@ -128,13 +128,13 @@ def _risks(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
     if spec is None:
         return set()
     present = {
-        **worker_facts.risks(spec),
+        **risks.to_neighbours(spec),
         **policies.risks(cluster, namespace, spec),
         "tolerates.all": any(
             not found.get("key") and found.get("effect") in (None, "", "NoSchedule")
             for found in spec.get("tolerations", [])
         ),
-        "privileged": stack_objects.is_privileged(spec),
+        "privileged": risks.is_privileged(spec),
         "health.checks": any(
             entry["name"] == "DP_DISABLE_HEALTHCHECKS" and entry.get("value")
             for container in spec["containers"]
@@ -159,7 +159,7 @@ def _labels(item: Object) -> Object:
 def _label_changes(first: Object, old: Object, new: Object) -> Iterator[Effect]:
     """`first` is the node's labels as the learner found them. A label of their own is a note; another can move pods."""
     name, had, has = objects.name(new), _labels(old), _labels(new)
-    if sharing_facts.divides(had, has):
+    if risks.divides(had, has):
         yield Effect("patch", name, "gpu.sharing", node=name)
     elif changed := {label for label in had | has if had.get(label) != has.get(label)}:
         own = changed.isdisjoint(first)
@@ -209,6 +209,6 @@ def _changes(cluster: Cluster, request: ApiRequest, before: Before, new: Object)
     else:
         were, are = (_risks(cluster, request.namespace, objects.pod_spec(item)) for item in (old, new))
         added = are - were
-        had, has = (stack_objects.has_liveness_probe(objects.pod_spec(item)) for item in (old, new))
+        had, has = (risks.has_liveness_probe(objects.pod_spec(item)) for item in (old, new))
         added |= {"liveness.removed"} if had and not has else set()
         yield from (Effect("patch", name, risk) for risk in sorted(added) or ["spec"])

@@ -1,26 +1,44 @@
-"""The facts in the API server's replies. What the learner filters on the workstation cannot be seen from here."""
+"""Gives the API server's replies to the readers in `evidence`, with the cluster around them.
 
-from collections import Counter
-from collections.abc import Iterator
+What the learner filters on the workstation cannot be seen from here.
+"""
 
-from gpudrill.gateway import (
-    learning_facts,
-    rack_facts,
-    scheduling_facts,
-    sharing_facts,
-    stack_objects,
-    tables,
-    worker_facts,
-)
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gpudrill.evidence import cluster as cluster_fields
+from gpudrill.evidence import driver, replies
+from gpudrill.evidence.catalogue import log_facts
+from gpudrill.evidence.sources import ON_A_NODE, Launch, Log, Reply, TrainerSettings
+from gpudrill.evidence.subjects import Workload
 from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.containers import container_spec
 from gpudrill.kube.directory import Directory
-from gpudrill.programs.log_facts import log_facts
+from gpudrill.kube.references import Missing
+from gpudrill.programs import images
+from gpudrill.programs.options import BadArguments
+from gpudrill.programs.trainer import Trainer
+from gpudrill.programs.volumes import storage_path
 from gpudrill.schema import objects
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.objects import GPU, Object
+from gpudrill.schema.objects import Object
+from gpudrill.sim.process import shm_limit
+from gpudrill.telemetry import dcgm, policies
 
-_POD_STATUS, _POD_NODE, _NODE_STATUS = 2, 6, 1  # columns of the server's tables
+_METRICS = "metrics.k8s.io"
+# These commands fetch whole objects, and print only how far they are.
+_WAITING = ("kubectl wait", "kubectl rollout status")
+_PROGRESS = {
+    field.name
+    for field in (
+        cluster_fields.RUNNING,
+        cluster_fields.READY_PODS,
+        cluster_fields.NODE_READY,
+        cluster_fields.CLAIM_BOUND,
+    )
+}
 
 
 class ApiFacts:
@@ -29,89 +47,79 @@ class ApiFacts:
         self._directory = directory
 
     def of_log(self, request: ApiRequest, text: str) -> Iterator[Fact]:
-        if pod := self._directory.pods.get(request.key):
-            image = pod.images.get(request.query.get("container", ""), next(iter(pod.images.values())))
-            yield from log_facts(image, request.key, text, self._directory.gpus_by_uuid)
+        if not (program := self._program_behind(request)):
+            return iter(())
+        directory = self._directory
+        facts = log_facts(Log(program, Workload(request.key), text, directory.gpus_by_uuid, directory.workloads()))
+        if not request.of_earlier_run:
+            return facts
+        ended = self._last_end(request)  # a run that is over says nothing of the present
+        return (replace(fact, at=fact.at or ended) for fact in facts if fact.field != driver.WORKING.name)
 
-    def of_reply(self, request: ApiRequest, reply: Object) -> Iterator[Fact]:
-        facts = self._of_whole_reply(request, reply)
-        return tables.printed(facts, request.view) if reply.get("kind") == "Table" else facts
+    def of_reply(self, request: ApiRequest, body: Object) -> Iterator[Fact]:
+        resource = f"{request.resource}.{_METRICS}" if request.group == _METRICS else request.resource
+        if request.kubectl.startswith("kubectl top") and request.group != _METRICS:
+            return iter(())
+        if request.selected_node and request.kubectl == "kubectl describe":
+            resource = ON_A_NODE
+        selector = request.query.get("labelSelector", "")
+        asked = Reply(resource, request.namespace, request.name, selector, request.selected_node, not request.streams)
+        view = request.view or "wide-labels"
+        facts = replies.reply_facts(replies.normalised(asked, body, wide="wide" in view, labels="labels" in view), self)
+        return (fact for fact in facts if fact.field in _PROGRESS) if request.kubectl in _WAITING else facts
 
-    def _of_whole_reply(self, request: ApiRequest, reply: Object) -> Iterator[Fact]:
-        yield from scheduling_facts.of_reply(request, reply)
-        yield from rack_facts.of_reply(self._cluster, request, reply)
-        yield from stack_objects.facts(self._cluster, request, reply)
-        yield from learning_facts.of_reply(self._cluster, self._directory, request, reply)
-        if reply.get("kind") == "Table":
-            for row in reply.get("rows") or []:
-                yield from _of_row(request, row)
-                yield from worker_facts.of_row(request, row)
-                yield from sharing_facts.of_object(request, row.get("object") or {})
-        elif reply.get("kind") != "Status":
-            for item in reply["items"] or [] if "items" in reply else [reply]:
-                yield from self._of_object(request, item)
-                yield from worker_facts.of_object(self._cluster, request, item)
-                yield from sharing_facts.of_object(request, item)
-        if request.resource == "pods" and not request.group and not request.namespace and not request.streams:
-            yield from self._occupancy(request)
+    def _program_behind(self, request: ApiRequest) -> str | None:
+        pod = self._directory.pods.get(request.key)
+        image = pod and pod.images.get(request.query.get("container", ""), next(iter(pod.images.values())))
+        return images.repository(image) if image else None
 
-    def _occupancy(self, request: ApiRequest) -> Iterator[Fact]:
-        """A list of one node's pods shows how full it is. A list of all pods lets an empty node be inferred."""
-        if request.query.get("labelSelector"):
-            return
-        held = Counter[str]()
+    def _last_end(self, request: ApiRequest) -> float | None:
+        containers = (self._cluster.pods.get(request.key) or {}).get("status", {}).get("containerStatuses", [])
+        ends = (one.get("lastState", {}).get("terminated", {}).get("finishedAt") for one in containers)
+        return max(map(objects.seconds, filter(None, ends)), default=None)
+
+    # What follows is `Surroundings`.
+
+    @property
+    def pool_taint(self) -> Object:
+        return self._cluster.pool_taint
+
+    def nodes(self) -> Iterable[Object]:
+        return self._cluster.nodes
+
+    def pods(self) -> Iterable[Object]:
+        return self._cluster.pods
+
+    def node(self, name: str) -> Object | None:
+        return self._cluster.nodes.get(name)
+
+    def pod(self, key: str) -> Object | None:
+        return self._cluster.pods.get(key)
+
+    def is_closed(self, node: Object) -> bool:
+        return self._cluster.is_closed(node)
+
+    def launches(self, item: Object) -> Iterator[Launch]:
+        template = objects.pod_spec(item)
+        for container in template["containers"] if template else ():
+            with contextlib.suppress(Missing, BadArguments):
+                spec = container_spec(self._cluster, {"metadata": item["metadata"], "spec": template}, container)
+                launch = Launch(self._program_of(container), " ".join(spec.args), spec.env)
+                if launch.program == "ml/trainer":
+                    options = Trainer.parser().read(spec.args)
+                    durable = storage_path(spec, options.checkpoint_dir) is not None
+                    launch = replace(launch, trainer=TrainerSettings(options.workers, shm_limit(spec), durable))
+                yield launch
+
+    def _program_of(self, container: Object) -> str:
+        return images.repository(container.get("image", ""))
+
+    def stopped_work(self) -> list[str]:
+        directory = self._directory
+        present = {directory.subject(objects.key(pod)) for pod in self._cluster.pods if not objects.is_finished(pod)}
+        return sorted(filter(directory.is_work, directory.workloads() - present))
+
+    def exporters_under(self, policy: Object) -> Iterator[tuple[Object, bool]]:
         for pod in self._cluster.pods:
-            held[pod["spec"].get("nodeName", "")] += 0 if objects.is_finished(pod) else objects.gpus_of(pod["spec"])
-        for node in map(objects.name, self._cluster.nodes):
-            if request.selected_node in (None, node):
-                yield Fact(node, "gpus.requested", float(held[node]), implied=request.selected_node is None)
-
-    def _of_object(self, request: ApiRequest, item: Object) -> Iterator[Fact]:
-        if request.group == "metrics.k8s.io":
-            for container in item.get("containers", []):
-                yield Fact(objects.key(item), "cpu.usage", round(objects.quantity(container["usage"]["cpu"]), 2))
-        elif request.resource == "nodes" and "spec" in item:
-            yield from _of_node(self._cluster, item)
-        elif request.resource in ("pods", "jobs", "deployments") and (spec := objects.pod_spec(item)):
-            subject = objects.key(item)
-            for container in spec["containers"]:
-                if limit := objects.amount(container, "limits", "cpu"):
-                    yield Fact(subject, "cpu.limit", limit)
-            if spec.get("nodeName") and not objects.is_finished(item):
-                yield Fact(subject, "node", spec["nodeName"])
-            if request.selected_node and request.kubectl == "kubectl describe":
-                return  # `describe node` shows only the resources of the node's pods
-            yield from self._tolerance(subject, spec)
-            if request.resource == "pods":
-                yield Fact(subject, "running", objects.condition(item, "Ready").get("status") == "True")
-
-    def _tolerance(self, subject: str, spec: Object) -> Iterator[Fact]:
-        selected = [
-            node
-            for node in self._cluster.nodes
-            if spec.get("nodeSelector") and objects.selects(spec, node["metadata"].get("labels", {}))
-        ]
-        if any(node["spec"].get("taints") for node in selected):
-            yield Fact(subject, "tolerates.pool", objects.tolerates(spec, self._cluster.pool_taint))
-
-
-def _of_row(request: ApiRequest, row: Object) -> Iterator[Fact]:
-    cells, item = row["cells"], row.get("object") or {}
-    if request.group == "metrics.k8s.io" or "metadata" not in item:
-        return
-    if request.resource == "pods" and len(cells) > _POD_NODE:
-        yield Fact(objects.key(item), "running", cells[_POD_STATUS] == "Running")
-        if cells[_POD_STATUS] == "Running":
-            yield Fact(objects.key(item), "node", cells[_POD_NODE])
-    elif request.resource == "nodes":
-        yield Fact(objects.name(item), "cordoned", "SchedulingDisabled" in cells[_NODE_STATUS])
-
-
-def _of_node(cluster: Cluster, node: Object) -> Iterator[Fact]:
-    name = objects.name(node)
-    yield Fact(name, "cordoned", cluster.is_closed(node))
-    for section in ("capacity", "allocatable"):
-        if (count := node.get("status", {}).get(section, {}).get(GPU)) is not None:
-            yield Fact(name, f"gpus.{section}", objects.quantity(count))
-    for taint in node["spec"].get("taints", []):
-        yield Fact(name, "taint", taint["key"])
+            if objects.name(pod).startswith("nvidia-dcgm-exporter-") and policies.guarding([policy], pod):
+                yield pod, policies.admits_prometheus(self._cluster.network_policies, pod, dcgm.PORT)

@@ -57,7 +57,8 @@ class KubernetesProxy:
         self._journal = journal
         self._facts = facts
         self._effects = effects
-        self._logs_read: dict[int, dict[str, None]] = {}
+        self._named: dict[int, list[ApiRequest]] = {}  # for each entry, a request for each object that it named
+        self._polled: dict[str, Entry] = {}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         views = [view for view in (None, *tables.VIEWS) if has_token(request, tables.token_for(self._token, view))]
@@ -128,22 +129,35 @@ class KubernetesProxy:
             if before:
                 self._journal.add_effects(entry, self._effects.of_write(asked, before, json.loads(body)))
             elif facts := list(self._facts_of(asked, body)):
-                self._journal.add_facts(entry, facts)
+                self._journal.add_facts(entry, facts if asked.kubectl else _seen_now(facts))
                 entry.broad |= asked.lists_everywhere and asked.resource == "pods" and not asked.group
 
     def _entry(self, asked: ApiRequest, *, failed: bool) -> Entry | None:
         if asked.kubectl in ("kubectl exec", "kubectl attach") or asked.kubectl.startswith("kubectl __complete"):
             return None  # the command is journalled when it runs
         command = printable(asked.describe()) + _FAILED * failed
+        if not asked.kubectl:
+            return None if asked.is_housekeeping else self._entry_of_client(asked, command)
         entry = self._journal.open(command, asked.session)
-        if asked.subresource == "log" and asked.kubectl == "kubectl logs":
-            pods = self._logs_read.setdefault(entry.id, {})
-            pods[asked.name] = None  # a selector reads several
-            entry.command = printable(replace(asked, name=" ".join(pods)).describe()) + _FAILED * failed
-        elif not failed:  # `apply` begins with a request that fails when the object is new
-            entry.command = entry.command.removesuffix(_FAILED)
+        named = self._named.setdefault(entry.id, [])
+        if asked.subresource == "log" and not (named and named[0].subresource == "log"):
+            named[:] = [asked]  # `logs` finds its pods first
+            entry.command = command
+        elif not named or asked.adds_to(named):
+            named.append(asked)
+        # `apply` begins with a request that fails when the object is new.
+        entry.command = printable(named[0].describe(named[1:])) + _FAILED * (failed and entry.command.endswith(_FAILED))
         entry.broad |= asked.kubectl == "kubectl cluster-info dump"
         return entry
+
+    def _entry_of_client(self, asked: ApiRequest, command: str) -> Entry:
+        """A client such as k9s lists, watches and lists again. That is one look, until something is changed."""
+        if asked.method != "GET":
+            return self._journal.open(command)
+        self._polled = {text: entry for text, entry in self._polled.items() if self._journal.takes_more(entry)}
+        if command not in self._polled:
+            self._polled[command] = self._journal.open(command)
+        return self._polled[command]
 
     def _facts_of(self, asked: ApiRequest, body: bytes) -> Iterable[Fact]:
         if asked.subresource == "log":
@@ -163,10 +177,7 @@ class KubernetesProxy:
             async for chunk in reply.content.iter_any():
                 whole, _, rest = (rest + chunk).rpartition(b"\n")
                 with _never_failing_the_request():
-                    now = time.time()
-                    self._journal.add_facts(
-                        entry, [replace(fact, at=fact.at or now) for fact in self._facts_of(asked, whole)]
-                    )
+                    self._journal.add_facts(entry, _seen_now(self._facts_of(asked, whole)))
                 await response.write(chunk)
         return response
 
@@ -195,6 +206,12 @@ class KubernetesProxy:
                     for pump in pumps:
                         pump.cancel()
         return web.Response()
+
+
+def _seen_now(facts: Iterable[Fact]) -> list[Fact]:
+    """For facts that may come long after their entry began."""
+    now = time.time()
+    return [replace(fact, at=fact.at or now) for fact in facts]
 
 
 async def _refusal(head: bytes, reader: asyncio.StreamReader) -> web.Response:

@@ -1,7 +1,7 @@
 """What a request to the API server is about, read from its method, path and headers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 _PATH = re.compile(
@@ -9,7 +9,9 @@ _PATH = re.compile(
     r"/(?P<resource>[^/]+)(?:/(?P<name>[^/]+))?(?:/(?P<subresource>[^/]+))?/?"
 )
 # Other kubectl commands fetch objects without showing them.
-_SHOWING = ("get", "describe", "events", "top", "wait", "rollout", "edit", "cluster-info")
+_SHOWING = ("get", "describe", "events", "top", "wait", "edit", "cluster-info")
+# These fetch nothing but what the learner named, which may be of several kinds.
+_OF_ANY_KINDS = ("get", "apply", "create", "replace", "delete", "patch", "label", "annotate", "scale", "wait")
 _VERBS = {"GET": "get", "POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
 
 
@@ -33,11 +35,16 @@ class ApiRequest:
     @property
     def shows_objects(self) -> bool:
         verb = self.kubectl.split()[1:2]
-        return self.method == "GET" and not self.subresource and (not verb or verb[0] in _SHOWING)
+        showing = not verb or verb[0] in _SHOWING or self.kubectl == "kubectl rollout status"
+        return self.method == "GET" and not self.subresource and showing
 
     @property
     def streams(self) -> bool:
         return self.query.get("watch") in ("true", "1") or self.query.get("follow") == "true"
+
+    @property
+    def of_earlier_run(self) -> bool:
+        return self.query.get("previous") in ("true", "1")
 
     @property
     def selected_node(self) -> str | None:
@@ -48,12 +55,16 @@ class ApiRequest:
     def lists_everywhere(self) -> bool:
         return not (self.namespace or self.name or self.query.get("labelSelector") or self.selected_node)
 
-    def describe(self) -> str:
-        """The command, as near as the request tells it. Output flags and pipes stay on the workstation."""
+    @property
+    def is_housekeeping(self) -> bool:
+        """What a client such as k9s asks for itself, before it draws anything."""
+        asks_rights = self.group in ("authorization.k8s.io", "authentication.k8s.io")
+        return asks_rights or (self.method == "GET" and self.resource in ("customresourcedefinitions", "namespaces"))
+
+    def describe(self, others: Sequence["ApiRequest"] = ()) -> str:
+        """The command, as near as its requests tell it. Output flags and pipes stay on the workstation."""
         verb = self.kubectl or f"api {_VERBS.get(self.method, self.method)}"
-        hides_kind = verb.split()[-1] in ("drain", "cordon", "uncordon", "logs") and self.resource in ("nodes", "pods")
-        what = self.name if hides_kind and self.name else "/".join(filter(None, [self.resource, self.name]))
-        words = [verb, self.name if {self.resource, self.resource[:-1]} & set(verb.split()) else what]
+        words = [verb, *(one.what(verb) for one in (self, *others) if one.namespace in ("", self.namespace))]
         if self.namespace:
             words += ["-n", self.namespace]
         elif not self.name and self.resource in ("pods", "jobs", "deployments", "events", "daemonsets", "services"):
@@ -61,7 +72,22 @@ class ApiRequest:
         for flag, parameter in (("-l", "labelSelector"), ("--field-selector", "fieldSelector")):
             if self.query.get(parameter):
                 words += [flag, self.query[parameter]]
-        return " ".join(filter(None, words))
+        text = " ".join(filter(None, [*words, "--previous" * self.of_earlier_run]))
+        elsewhere = [one for one in others if one.namespace not in ("", self.namespace)]
+        return f"{text}; {elsewhere[0].describe(elsewhere[1:])}" if elsewhere else text
+
+    def what(self, verb: str) -> str:
+        hides_kind = verb.split()[-1] in ("drain", "cordon", "uncordon", "logs") and self.resource in ("nodes", "pods")
+        if (hides_kind and self.name) or {self.resource, self.resource[:-1]} & set(verb.split()):
+            return self.name
+        return "/".join(filter(None, [self.resource, self.name]))
+
+    def adds_to(self, earlier: Sequence["ApiRequest"]) -> bool:
+        """Whether this is about a further object that the command named, and not one that it fetched on its way."""
+        alike = [one for one in earlier if one.resource == self.resource]
+        if alike:
+            return bool(self.name) and all(one.name and one.key != self.key for one in alike)
+        return self.kubectl.removeprefix("kubectl ") in _OF_ANY_KINDS and not self.is_housekeeping
 
 
 def parse(

@@ -5,15 +5,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from gpudrill.evidence import gpus, serving
+from gpudrill.evidence.catalogue import FIELDS, condense
+from gpudrill.evidence.subjects import Workload
 from gpudrill.kube.directory import Directory
 from gpudrill.nodeshell.access import CommandRecord
 from gpudrill.schema.effects import Effect
-from gpudrill.schema.facts import Fact, condense
-from gpudrill.schema.fields import serving
+from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry
 
 LONGEST_COMMAND = 400
 OPEN_SESSIONS = 256
+OPEN_SECONDS = 120
+_OF_GPU_AND_USER = {field.name for field in (gpus.UTILIZATION, gpus.SM_ACTIVE, gpus.TENSOR_ACTIVE, gpus.DRAM_ACTIVE)}
 
 
 class Journal:
@@ -36,15 +40,22 @@ class Journal:
                 self._sessions.popitem(last=False)
         return entry
 
+    def takes_more(self, entry: Entry) -> bool:
+        """The grader goes by the order of entries, so a look after a change must not join one from before it."""
+        return time.time() - entry.at < OPEN_SECONDS and not any(
+            other.effects and (other.id > entry.id or (other.changed_at or 0) > entry.at) for other in self.entries
+        )
+
     def add_facts(self, entry: Entry, facts: Iterable[Fact]) -> None:
         found = [self._of_workload(fact) for fact in facts]
         for workload in sorted({fact.subject for fact in found if fact.pod}):
-            found += [Fact(workload, "replica", True, implied=True, pod=pod) for pod in self._directory.ready(workload)]
+            replica = serving.REPLICA.of(Workload(workload), True)
+            found += [replace(replica, implied=True, pod=pod) for pod in self._directory.ready(workload)]
         entry.facts = condense([*entry.facts, *found])
 
     def _of_workload(self, fact: Fact) -> Fact:
         """A fact about a pod is one about its workload. An inference server's replicas differ, so theirs stay apart."""
-        apart = fact.field in serving.OF_A_REPLICA and fact.subject in self._directory.pods
+        apart = FIELDS[fact.field].per_replica and fact.subject in self._directory.pods
         return replace(fact, subject=self._directory.subject(fact.subject), pod=fact.subject if apart else None)
 
     def add_effects(self, entry: Entry, effects: Iterable[Effect], at: float | None = None) -> None:
@@ -57,7 +68,7 @@ class Journal:
     def record_shell(self, command: CommandRecord) -> None:
         entry = self.open(command.command, at=command.started_at)
         entry.broad = command.broad
-        busy = [fact for fact in command.facts if fact.field == "utilization"]
+        busy = [fact for fact in command.facts if fact.field in _OF_GPU_AND_USER]
         of_workloads = [replace(fact, subject=user) for fact in busy if (user := self._user_of(fact.subject))]
         self.add_facts(entry, [*command.facts, *of_workloads])
         # One line can act and then look, so its changes are dated from its start.

@@ -73,10 +73,17 @@ class PrometheusProxy:
         start = min(_time(fields.get("start")) or end, end) if ranged else end
         command = f"query {expression}" + (f" --range {round((end - start) / 60)}m" if ranged else "")
         entry = self._views.entry(look, expression) if look.view else self._journal.open(command)
-        facts, is_dump = await query_facts(expression, start, end, result, self.evaluate, self._finest)
+        alerts = await self._alert_names() if "ALERTS" in expression else ()
+        facts, is_dump = await query_facts(expression, start, end, result, self.evaluate, self._finest, alerts)
         entry.broad |= is_dump
         self._journal.add_facts(entry, facts)
         return entry
+
+    async def _alert_names(self) -> list[str]:
+        params = {"type": "alert", "exclude_alerts": "true"}
+        async with self._session.get(f"{self._url}/api/v1/rules", params=params, headers=self._headers) as reply:
+            groups = (await reply.json())["data"]["groups"]
+        return sorted({rule["name"] for group in groups for rule in group["rules"]})
 
     async def evaluate(self, expression: str, start: float, end: float, step: float) -> list[Object]:
         fields = {"query": expression, "start": f"{start:.3f}", "end": f"{end + 0.1:.3f}", "step": f"{step:.3f}"}

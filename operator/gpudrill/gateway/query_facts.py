@@ -1,40 +1,49 @@
-"""The facts of a PromQL query: the stored series that its expression selects.
+"""The facts of a PromQL query: the readings of the series that it selects, as it printed them.
 
-A series that can be picked out in the result was shown. One that the query filtered or summed away is only
-implied, which is how a look that finds nothing can still exclude a cause.
+Each reading is evaluated as the query was: at its times, over its window, and folded by its aggregation. A value that
+can be picked out in the result was shown. One that the query filtered out, folded away or only passed over in a window
+is implied, which is how a look that finds nothing can still exclude a cause.
 """
 
-import datetime
-import json
+import itertools
 import math
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+import statistics
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import promql_parser
 
-from gpudrill.schema.facts import Fact, Value, gpu_subject, is_measurement
+from gpudrill.evidence import driver, pages
+from gpudrill.evidence.catalogue import FIELDS, READINGS, Reading
+from gpudrill.evidence.field import Count
+from gpudrill.evidence.selectors import Selector, Window, selectors
+from gpudrill.evidence.series import Labels, subject_of, value_of
+from gpudrill.evidence.subjects import Alert
+from gpudrill.schema.facts import Fact, Value
 from gpudrill.schema.objects import Object
-from gpudrill.telemetry.readings import READINGS, About, Reading
 
-MOST_POINTS = 90
-MOST_SELECTORS = 12
+MOST_POINTS = 90  # for each series of a large result
+POINTS_IN_ALL = 30_000  # a smaller result is read at every point, up to these
 MOST_METRICS = 6  # a query that returns more different metrics than this is a dump
-_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
-_HIDING_VALUES = ("count", "group", "absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
-_GPU_LABELS = (
+_RISES = ("rate", "irate", "increase", "delta", "idelta", "deriv", "changes")
+_SUMMARIES = tuple(f"{name}_over_time" for name in ("avg", "min", "max", "last", "quantile"))
+_OWN_RISE = re.compile(r"\b(rate|increase|delta)(\([^\[]*)\[\w+\]")
+# The labels by which a row is told to be of a series. dcgm-exporter's `pod` is its own, and so is not among a GPU's.
+_GPU_LABELS = [
     "Hostname",
     "node",
     "instance",
     "gpu",
     "UUID",
+    "GPU_I_ID",
     "pci_bus_id",
     "device",
     "exported_namespace",
     "exported_pod",
-)
-_OTHER_LABELS = (
+]
+_OTHER_LABELS = [
     "node",
     "instance",
     "namespace",
@@ -43,120 +52,228 @@ _OTHER_LABELS = (
     "container",
     "export",
     "device",
+    "mountpoint",
     "resource",
-    "phase",
     "rack",
+    "key",
+    "gpu",
+    "rank",
+    "tower",
+    "job_name",
     "persistentvolumeclaim",
     "poddisruptionbudget",
     "resourcequota",
-)
+]
 
-Labels = Mapping[str, str]
 Evaluate = Callable[[str, float, float, float], Awaitable[list[Object]]]  # an expression, a start, an end and a step
+Points = dict[float, float]  # values by their time
 
 
 @dataclass(frozen=True, slots=True)
-class Selector:
-    metric: str | None
-    matchers: str
-    offset: float
-    window: float
+class Line:
+    """A row of a result."""
+
+    labels: Labels
+    points: Points
+
+    @classmethod
+    def of(cls, row: Object, shift: float = 0) -> "Line":
+        points = row.get("values") or [row["value"]]
+        return cls(row["metric"], {round(float(at) - shift, 3): float(text) for at, text in points})
 
 
-def selectors(expression: str) -> list[Selector]:
-    # The parser wrongly reads escapes inside `raw strings`, so those are rewritten as ordinary ones.
-    expression = _STRING.sub(
-        lambda found: found[0] if found[1] is None else json.dumps(found[1], ensure_ascii=False), expression
-    )
-    try:
-        return list(dict.fromkeys(_selectors(promql_parser.parse(expression), 0, 0)))[:MOST_SELECTORS]
-    except (ValueError, RecursionError):
-        return []
+@dataclass(frozen=True, slots=True)
+class Times:
+    """The moments at which readings are evaluated."""
 
+    first: float
+    last: float
+    step: float
 
-def _selectors(node: Any, offset: float, window: float) -> Iterator[Selector]:
-    def seconds(span: datetime.timedelta | None) -> float:
-        return span.total_seconds() if span else 0
-
-    if isinstance(node, promql_parser.VectorSelector):
-        names = [matcher for matcher in node.matchers.matchers if matcher.name == "__name__"]
-        exact = next((matcher.value for matcher in names if matcher.op == promql_parser.MatchOp.Equal), None)
-        matchers = ",".join(_written(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
-        yield Selector(node.name or exact, matchers, offset + seconds(node.offset), window)
-    elif isinstance(node, promql_parser.MatrixSelector):
-        yield from _selectors(node.vector_selector, offset, window + seconds(node.range))
-    elif isinstance(node, promql_parser.SubqueryExpr):
-        yield from _selectors(node.expr, offset + seconds(node.offset), window + seconds(node.range))
-    elif isinstance(node, promql_parser.BinaryExpr):
-        yield from _selectors(node.lhs, offset, window)
-        yield from _selectors(node.rhs, offset, window)
-    elif isinstance(node, promql_parser.Call):
-        for argument in node.args if node.func.name not in _HIDING_VALUES else ():
-            yield from _selectors(argument, offset, window)
-    elif not (isinstance(node, promql_parser.AggregateExpr) and str(node.op) in _HIDING_VALUES) and hasattr(
-        node, "expr"
-    ):
-        yield from _selectors(node.expr, offset, window)
-
-
-def _written(matcher: Any) -> str:
-    """The parser's own rendering leaves the value unescaped."""
-    return str(matcher).partition('"')[0] + json.dumps(matcher.value, ensure_ascii=False)
+    @classmethod
+    def up_to(cls, last: float, seconds: float, step: float) -> "Times":
+        return cls(last - math.floor(seconds / step + 1e-6) * step, last, step)
 
 
 async def query_facts(
-    expression: str, start: float, end: float, result: Object, evaluate: Evaluate, finest: float
+    expression: str,
+    start: float,
+    end: float,
+    result: Object,
+    evaluate: Evaluate,
+    finest: float,
+    alerts: Collection[str] = (),
 ) -> tuple[list[Fact], bool]:
-    """The facts, and whether the query was a dump. Each series is read at most once in `finest` seconds."""
+    """The facts, and whether the query was a dump.
+
+    Each series is read at most once in `finest` seconds. `alerts` are the names of the lab's alert rules.
+    """
     rows = result["result"] if result["resultType"] in ("vector", "matrix") else []
     returned: dict[str, list[Object]] = {}
     for row in rows:
         returned.setdefault(row["metric"].get("__name__", ""), []).append(row)
     unnamed = returned.pop("", [])
+    raw = result["resultType"] == "matrix" and start == end  # a range of samples was printed as it is
+    times = Times(end, end, finest) if raw else _times_of(rows, start, end, finest)
     facts: list[Fact] = []
     for selector in selectors(expression):
-        last = end - selector.offset
-        first = start - selector.offset - selector.window
-        step = max((last - first) / MOST_POINTS, finest)
-        first = last - math.floor((last - first) / step) * step
+        shifted = Times(times.first - selector.offset, times.last - selector.offset, times.step)
         for metric in [selector.metric] if selector.metric else sorted(returned):
-            own = rows if selector.metric else returned[metric] + unnamed
+            own = [Line.of(row, selector.offset) for row in (rows if selector.metric else returned[metric] + unnamed)]
+            look = _Look(replace(selector, metric=metric), own, shifted, evaluate, finest, raw)
+            if metric == "ALERTS":
+                facts += await look.alerts(alerts)
             for reading in READINGS.get(metric, ()):
-                text = reading.expression.replace("METRIC", metric).replace("{}", f"{{{selector.matchers}}}")
-                facts += _facts(reading, await evaluate(text, first, last, step), own)
+                facts += await look.facts(reading)
     return facts, len(returned) > MOST_METRICS
 
 
-def _facts(reading: Reading, series: list[Object], rows: list[Object]) -> Iterator[Fact]:
-    known = _GPU_LABELS if reading.about.startswith("gpu") else _OTHER_LABELS
-    named = [(subject, found) for found in series if (subject := _subject(reading.about, found["metric"]))]
-    present = {label for _, found in named for label in found["metric"]}
-    shown: set[int] = set()
-    of_nodes: dict[int, str] = {}  # series that stand for all the GPUs of their node
-    for keys in {tuple(label for label in known if label in row["metric"] and label in present) for row in rows}:
-        rows_with = _grouped(rows, keys)
-        for values, members in _grouped([found for _, found in named], keys).items():
-            if values not in rows_with:
-                continue
-            subjects = {named[index][0] for index in members}
-            if len(subjects) == 1 or (
-                reading.about in ("pod", "gpu's pod") and len({_stem(name) for name in subjects}) == 1
-            ):
-                shown.update(members)
-            elif reading.about == "gpu" and len(nodes := {subject.partition("/")[0] for subject in subjects}) == 1:
-                folded, node = {index: named[index][1] for index in members}, nodes.pop()
-                of_nodes |= {_typical(folded, rows[place]): node for place in rows_with[values]}
-    for index, node in of_nodes.items():
-        yield from _points(reading, node, named[index][1], implied=False)
-    for index, (subject, found) in enumerate(named):
-        yield from _points(reading, subject, found, implied=index not in shown)
+def _times_of(rows: list[Object], start: float, end: float, finest: float) -> Times:
+    """The result's own times, or every few of them."""
+    printed = sorted({float(at) for row in rows[:MOST_POINTS] for at, _ in row.get("values") or [row["value"]]})
+    if start == end:
+        return Times.up_to(printed[-1] if printed else end, 0, finest)
+    own = round(min((later - earlier for earlier, later in itertools.pairwise(printed)), default=finest), 3)
+    last = printed[-1] + math.floor((end - printed[-1]) / own + 1e-6) * own if printed else end
+    most = max(MOST_POINTS, POINTS_IN_ALL // len(rows)) if rows else MOST_POINTS
+    return Times.up_to(last, max(last - start, 0), own * math.ceil(max((end - start) / most, finest) / own - 1e-6))
 
 
-def _grouped(series: list[Object], keys: tuple[str, ...]) -> dict[tuple[str | None, ...], list[int]]:
-    """The positions of the series, by their values for these labels."""
+@dataclass(frozen=True, slots=True)
+class _Look:
+    """One selector of a query, with the rows that may have come from it."""
+
+    selector: Selector
+    rows: list[Line]
+    times: Times
+    evaluate: Evaluate
+    finest: float
+    raw: bool
+
+    async def _lines(self, expression: str, times: Times) -> list[Line]:
+        text = expression.replace("METRIC", self.selector.metric or "").replace("{}", f"{{{self.selector.matchers}}}")
+        return [Line.of(row) for row in await self.evaluate(text, times.first, times.last, times.step)]
+
+    async def facts(self, reading: Reading) -> list[Fact]:
+        span = self.times.last - self.times.first + self.selector.reach
+        whole = Times.up_to(self.times.last, span, max(span / MOST_POINTS, self.finest))
+        printed = self._as_printed(reading)
+        if self.raw:
+            return list(self._picked_out(reading, await self._lines(reading.expression, whole), any_time=True))
+        lines = await self._lines(printed, self.times) if printed else []
+        facts = list(self._picked_out(reading, lines, any_time=False))
+        if printed and not self.selector.reach:
+            return facts
+        hidden = [
+            fact
+            for line in await self._lines(reading.expression, whole)
+            for fact in _facts(reading, subject_of(reading.about, line.labels), line, implied=True)
+        ]
+        summarised = any(
+            window and window.function in _SUMMARIES for window in (self.selector.window, self.selector.subquery)
+        )
+        return [_dated(fact, hidden, self.selector.reach) for fact in facts] + hidden if summarised else facts + hidden
+
+    def _as_printed(self, reading: Reading) -> str | None:
+        """The reading, with what the query did to its samples over time. None if the query left it off the screen."""
+        window, subquery = self.selector.window, self.selector.subquery
+        text = _over(window, reading) if window else reading.expression
+        is_graph = self.times.first < self.times.last
+        if self.selector.filters or not text:
+            return None
+        if subquery and subquery.function in _SUMMARIES:
+            step = _duration(subquery.step) if subquery.step else ""
+            return f"{subquery.function}({subquery.parameter}({text})[{_duration(subquery.seconds)}:{step}])"
+        if reading.needs_history and not (window or subquery or is_graph):
+            return None  # one sample of a counter does not show its rate
+        return text
+
+    def _picked_out(self, reading: Reading, lines: list[Line], *, any_time: bool) -> Iterator[Fact]:
+        known = _GPU_LABELS if reading.about.startswith("gpu") else _OTHER_LABELS
+        named = [(subject, line) for line in lines if (subject := subject_of(reading.about, line.labels))]
+        present = {label for _, line in named for label in line.labels}
+        shown: dict[int, Points] = defaultdict(dict)
+        for keys in {tuple(label for label in known if label in row.labels and label in present) for row in self.rows}:
+            rows_with = _grouped(self.rows, keys)
+            for values, members in _grouped([line for _, line in named], keys).items():
+                if values not in rows_with:
+                    continue
+                printed = None if any_time else {at for place in rows_with[values] for at in self.rows[place].points}
+                folded = _folded({index: named[index][1] for index in members}, self.selector.fold, printed)
+                subjects = {named[index][0] for index in members}
+                if len(subjects) == 1 or (reading.about.endswith("pod") and len(set(map(_stem, subjects))) == 1):
+                    for index, points in folded.items():
+                        shown[index] |= points
+                elif reading.about == "gpu" and len(nodes := {subject.partition("/")[0] for subject in subjects}) == 1:
+                    together = dict(sorted(point for points in folded.values() for point in points.items()))
+                    yield from _facts(reading, nodes.pop(), Line({}, together), implied=False)
+        for index, (subject, line) in enumerate(named):
+            own = shown[index]
+            yield from _facts(reading, subject, Line(line.labels, dict(sorted(own.items()))), implied=False)
+            rest = {at: value for at, value in line.points.items() if own.get(at) != value}
+            yield from _facts(reading, subject, Line(line.labels, rest), implied=True)
+
+    async def alerts(self, names: Collection[str]) -> list[Fact]:
+        """An alert that is left out of the result is not firing, if the selector would have let it in."""
+        if self.selector.filters or self.selector.reach:
+            return []
+        last = self.times.last
+        firing = await self._lines("METRIC{} and METRIC{alertstate='firing'}", self.times)
+        printed = {row.labels.get("alertname") for row in self.rows}
+        facts = [
+            driver.ALERT_FIRING.of(Alert(line.labels["alertname"].lower()), True, max(line.points))
+            for line in firing
+            if line.labels["alertname"] in printed
+        ]
+        # An alert that is pending has its condition back, so it is no more over than one that fires.
+        active = {line.labels["alertname"] for line in await self._lines("METRIC", Times(last, last, self.finest))}
+        asked = promql_parser.parse(f"ALERTS{{{self.selector.matchers}}}")
+        assert isinstance(asked, promql_parser.VectorSelector)
+        matchers = [matcher for matcher in asked.matchers.matchers if matcher.name in ("alertname", "alertstate")]
+        return facts + [
+            driver.ALERT_FIRING.of(Alert(name.lower()), False, last)
+            for name in names
+            if name not in active and _lets_in(matchers, name)
+        ]
+
+
+def _lets_in(matchers: list[promql_parser.Matcher], alert: str) -> bool:
+    try:
+        return pages.matches(matchers, {"alertname": alert, "alertstate": "firing"})
+    except re.error:  # a pattern of Go's that Python does not read
+        return False
+
+
+def _duration(seconds: float) -> str:
+    return f"{round(seconds * 1000)}ms"
+
+
+def _over(window: Window, reading: Reading) -> str | None:
+    """The reading over the query's own window."""
+    field, span = FIELDS[reading.field], _duration(window.seconds)
+    if _OWN_RISE.search(reading.expression):
+        own = "irate" if window.function == "irate" else "rate"
+        widened = _OWN_RISE.sub(lambda call: f"{call[1].replace('rate', own)}{call[2]}[{span}]", reading.expression)
+        return widened if window.function in _RISES else None
+    if window.function in _SUMMARIES and not reading.needs_history:
+        return reading.expression.replace("METRIC{}", f"{window.function}({window.parameter}METRIC{{}}[{span}])")
+    if window.function in _RISES and isinstance(field, Count):
+        return reading.expression.replace("METRIC{}", f"increase(METRIC{{}}[{span}])")
+    return None if field.is_amount else reading.expression
+
+
+def _dated(fact: Fact, samples: list[Fact], reach: float) -> Fact:
+    """A summary of a window, such as its lowest value, was true when that value was, or at some time since it began."""
+    same = (one.at for one in samples if (one.subject, one.value) == (fact.subject, fact.value))
+    last = fact.at or 0
+    return replace(fact, at=max((at for at in same if at and at <= last), default=last - reach))
+
+
+def _grouped(lines: list[Line], keys: tuple[str, ...]) -> dict[tuple[str | None, ...], list[int]]:
+    """The positions of the lines, by their values for these labels."""
     groups: dict[tuple[str | None, ...], list[int]] = {}
-    for index, found in enumerate(series):
-        groups.setdefault(tuple(map(found["metric"].get, keys)), []).append(index)
+    for index, line in enumerate(lines):
+        groups.setdefault(tuple(map(line.labels.get, keys)), []).append(index)
     return groups
 
 
@@ -165,44 +282,33 @@ def _stem(pod: str) -> str:
     return pod.rpartition("-")[0].rstrip("0123456789")
 
 
-def _typical(members: Mapping[int, Object], row: Object) -> int:
-    """Of the series that were folded into one row, the one nearest to the row's value."""
-    value = float((row.get("value") or row["values"][-1])[1])
-    return min(members, key=lambda index: abs(float(members[index]["values"][-1][1]) - value))
+def _folded(members: Mapping[int, Line], fold: str, printed: set[float] | None) -> dict[int, Points]:
+    """The points of a row that several lines went into. Each is given to the line that came nearest to it."""
+    moments: dict[float, dict[int, float]] = defaultdict(dict)
+    for index, line in members.items():
+        for at, value in line.points.items():
+            if (printed is None or at in printed) and math.isfinite(value):
+                moments[at][index] = value
+    folded: dict[int, Points] = defaultdict(dict)
+    for at, values in moments.items():
+        if not fold or len(set(values.values())) == 1:
+            for index, value in values.items():
+                folded[index][at] = value
+            continue
+        numbers = list(values.values())
+        value = max(numbers) if fold == "max" else min(numbers) if fold == "min" else statistics.fmean(numbers)
+        folded[min((abs(own - value), index) for index, own in values.items())[1]][at] = value
+    return folded
 
 
-def _points(reading: Reading, subject: str, series: Object, *, implied: bool) -> Iterator[Fact]:
+def _facts(reading: Reading, subject: str | None, line: Line, *, implied: bool) -> Iterator[Fact]:
     """Only the points that the journal would keep, since a query can select millions."""
+    last_seen = {number: at for at, number in line.points.items()}
     latest: dict[Value, float] = {}  # when each value was last seen
-    value: Value
-    for at, text in series["values"]:
-        if math.isfinite(number := float(text)):
-            if reading.about == "pod's node":
-                value = series["metric"]["node"]
-            else:
-                value = number > 0 if reading.yes_or_no else round(number, 3)
-            latest[value] = float(at)
-    kept = list(latest)
-    if kept and is_measurement(reading.field, value):
-        kept = list(dict.fromkeys([min(kept), max(kept), value]))
-    for value in kept:
-        yield Fact(subject, reading.field, value, latest[value], implied)
-
-
-def _subject(about: About, labels: Labels) -> str | None:
-    try:
-        match about:
-            case "gpu":
-                return gpu_subject(labels.get("Hostname") or labels["node"], labels["gpu"])
-            case "gpu's pod":
-                return f"{labels['exported_namespace']}/{labels['exported_pod']}"
-            case "pod" | "pod's node":
-                return f"{labels['namespace']}/{labels['pod']}" if about == "pod" or "node" in labels else None
-            case "port":
-                return f"{labels['node']}/{labels['device']}"
-            case "volume":
-                return labels["export"].rpartition("/")[2]
-            case _:
-                return labels[about]
-    except KeyError:
-        return None
+    if FIELDS[reading.field].is_amount:
+        finite = list(filter(math.isfinite, line.points.values()))
+        last_seen = {number: last_seen[number] for number in ((min(finite), max(finite), finite[-1]) if finite else ())}
+    for number, at in last_seen.items():
+        if (value := value_of(reading, line.labels, number)) is not None:
+            latest[value] = max(at, latest.get(value, at))
+    return (Fact(subject, reading.field, value, at, implied) for value, at in latest.items() if subject)

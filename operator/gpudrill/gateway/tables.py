@@ -4,14 +4,7 @@ The API server sends every column and every label, and kubectl chooses what to p
 see the flags, and tells the gateway by the ending of its token. Any other client is taken to have shown everything.
 """
 
-from collections.abc import Iterable, Iterator
-
-from gpudrill.schema.facts import Fact
-
-FROM_LABELS = ("mig.enabled", "time.sliced", "plugin.paused")
-FROM_WIDE = ("node", "rack")
-# For each way of printing, the fields that it leaves off the screen.
-VIEWS = {"plain": FROM_LABELS + FROM_WIDE, "wide": FROM_LABELS, "labels": FROM_WIDE, "wide-labels": ()}
+VIEWS = ("plain", "wide", "labels", "wide-labels")
 # Sets $view from kubectl's arguments. A selector shows what it selects on, as a column would.
 CHOOSE_VIEW = """view=
 case "$*" in *wide* | *nodeName*) view=wide ;; esac
@@ -21,8 +14,3 @@ view=${view:-plain}"""
 
 def token_for(token: str, view: str | None) -> str:
     return f"{token}.{view}" if view else token
-
-
-def printed(facts: Iterable[Fact], view: str | None) -> Iterator[Fact]:
-    """Those of a table's facts that were on screen."""
-    return (fact for fact in facts if view is None or fact.field not in VIEWS[view])

@@ -7,9 +7,9 @@ workload or only a node's tools show it, it is the lab after a fix that holds. N
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from gpudrill.evidence.catalogue import FIELDS, is_measurement
 from gpudrill.grading.evidence import TESTIMONY
-from gpudrill.schema.facts import Fact, Value, is_measurement
-from gpudrill.schema.fields import serving
+from gpudrill.schema.facts import Fact, Value
 from gpudrill.schema.rules import Cause, Roles, Verification, resolve
 
 NOISE = 0.05  # of a reading: a fault has to move it by more than this, and by more than it wanders
@@ -27,7 +27,7 @@ def compare(
     earlier, bad = _by_subject(before), _by_subject(faulty)
     signs: list[Verification] = []
     for (subject, field), good in (_by_subject(after) | earlier).items():
-        sign = Verification(subject=subject, field=field, every=field in serving.OF_A_REPLICA)
+        sign = Verification(subject=subject, field=field, every=FIELDS[field].per_replica)
         if (subject, field) in bad:
             signs += _differing(sign, good, bad[subject, field])
         elif subject in silent or subject.partition("/")[0] in silent:
@@ -38,7 +38,7 @@ def compare(
 def _by_subject(facts: Iterable[Fact]) -> Readings:
     found: Readings = defaultdict(list)
     for fact in sorted(facts, key=lambda fact: fact.at or float("inf")):
-        if fact.field not in _ARRANGEMENT:
+        if fact.field not in _ARRANGEMENT and not FIELDS[fact.field].drifts:
             found[fact.subject, fact.field].append(fact.value)
     return dict(found)
 

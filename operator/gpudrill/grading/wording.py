@@ -1,8 +1,9 @@
 """Puts readings and states into words."""
 
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.grading import evidence
 from gpudrill.grading.case import Case
-from gpudrill.schema.facts import FIELDS, Fact
+from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry
 from gpudrill.schema.rules import Finding
 
@@ -13,7 +14,7 @@ def reading(fact: Fact) -> str:
 
 
 def describe_fact(fact: Fact) -> str:
-    meaning = f" ({FIELDS[fact.field]})" if fact.field in FIELDS else ""
+    meaning = f" ({FIELDS[fact.field].meaning})" if fact.field in FIELDS else ""
     return reading(fact) + meaning
 
 

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from gpudrill.evidence.catalogue import READINGS
 from gpudrill.gateway import api_request
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.query_facts import Evaluate, query_facts
@@ -17,7 +18,6 @@ from gpudrill.schema.actions import ActionResult, NodeAction
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.objects import Object
 from gpudrill.schema.snapshot import NodeSnapshot
-from gpudrill.telemetry.readings import READINGS
 
 LOG_LINES = 12
 STEP_SECONDS = 10

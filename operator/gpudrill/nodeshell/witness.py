@@ -11,10 +11,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from gpudrill.evidence.catalogue import condense
 from gpudrill.nodeshell import syntax
 from gpudrill.nodeshell.tool import Line
 from gpudrill.nodeshell.tree import Source
-from gpudrill.schema.facts import Fact, condense
+from gpudrill.schema.facts import Fact
 
 BROAD_LINES = 600
 BROAD_ORIGINS = 3

@@ -23,6 +23,7 @@ FAMILIES = kube_policy_state.FAMILIES | {
     "kube_pod_container_status_waiting_reason": ("gauge", "The reason the container is currently in waiting state."),
     "kube_pod_info": ("gauge", "Information about pod."),
     "kube_pod_status_phase": ("gauge", "The pods current phase."),
+    "kube_pod_status_ready": ("gauge", "Describes whether the pod is ready to serve requests."),
     "kube_pod_status_unschedulable": ("gauge", "Describes the unschedulable status for the pod."),
     "kube_pod_tolerations": ("gauge", "Information about the pod tolerations"),
 }
@@ -70,6 +71,9 @@ def _pod(pod: Object) -> Iterator[Group]:
     yield Group((*identity, node, *creator), {"kube_pod_info": 1})
     for phase in PHASES:
         yield Group((*identity, ("phase", phase)), {"kube_pod_status_phase": int(phase == status.get("phase"))})
+    if ready := objects.condition(pod, "Ready").get("status"):
+        for state in ("true", "false", "unknown"):
+            yield Group((*identity, ("condition", state)), {"kube_pod_status_ready": int(state == ready.lower())})
     if objects.condition(pod, "PodScheduled").get("status") == "False":
         yield Group(identity, {"kube_pod_status_unschedulable": 1})
     if owner.get("kind") != "DaemonSet":

@@ -56,7 +56,7 @@ class OutOfMemory(NamedTuple):
 
 def steps(log: str) -> list[Step]:
     line = (
-        rf"step ([0-9]+) \| loss ([0-9]+\.[0-9]+|nan|inf) \| step_time {_NUMBER}s \(baseline {_NUMBER}s\) "
+        rf"step ([0-9]+) \| loss ([0-9]+\.[0-9]+|nan|inf) [^\n]*?\| step_time {_NUMBER}s \(baseline {_NUMBER}s\) "
         rf"\| data_wait {_NUMBER}s \| samples/s {_NUMBER}"
     )
     return [Step(at, int(number), *map(float, rest)) for at, (number, *rest) in _lines(line, log)]

@@ -3,9 +3,9 @@
 import pytest
 
 import worlds
+from gpudrill.evidence import catalogue
 from gpudrill.nodeshell.gpu.smi.fields import ALIASES, FIELDS
 from gpudrill.nodeshell.tool import NotModelled
-from gpudrill.schema import facts
 
 ALL = {f"gpu{index}" for index in range(8)}
 
@@ -216,7 +216,7 @@ def test_heat_is_shown_for_the_hot_gpu_alone(bench, args):
 )
 def test_only_what_is_shown_is_a_fact(bench, args, fields):
     shown = [shown.fact for line in bench.run(f"nvidia-smi {args}").lines for shown in line.shown]
-    assert {fact.field for fact in shown} == set(fields.split()) <= set(facts.FIELDS)
+    assert {fact.field for fact in shown} == set(fields.split()) <= set(catalogue.FIELDS)
     assert {type(fact.value) for fact in shown if fact.field != "compute.mode"} <= {bool, float}
 
 

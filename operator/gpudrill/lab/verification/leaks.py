@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpudrill.content.scenario import Scenario
+from gpudrill.evidence.catalogue import READINGS
 from gpudrill.lab.solver import Player
 from gpudrill.lab.verification.sitting import Finding
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
-from gpudrill.telemetry.readings import READINGS
 
 _KINDS = (
     "pods,nodes,events,namespaces,services,serviceaccounts,persistentvolumes,persistentvolumeclaims,resourcequotas,"

@@ -1,32 +1,11 @@
-"""What NCCL says as a run begins, and the facts in what it and PyTorch's watchdog say.
+"""What NCCL says as a run begins.
 
 Every rank of a real run prints these lines, and many more. Here one rank speaks for its pod, and each names its ring.
 """
 
-import re
 from collections.abc import Iterator
 
 from gpudrill.programs.training.nccl import VERSION, Communicator, Pod
-from gpudrill.schema.facts import Fact, Value
-
-_FACTS: tuple[tuple[re.Pattern[str], str, Value], ...] = tuple(
-    (re.compile(pattern), field, value)
-    for pattern, field, value in (
-        (r"NCCL INFO (Using network IB|NET/IB : Using|.* via NET/IB/)", "nccl.transport", "infiniband"),
-        (r"NCCL INFO (Using network Socket|NET/Socket : Using|.* via NET/Socket/)", "nccl.transport", "sockets"),
-        (r"NET/IB : GPU Direct RDMA Enabled| via NET/IB/\d/GDRDMA", "gpudirect", True),
-        (r"NET/IB : GPU Direct RDMA Disabled| via NET/IB/\d(?!/)", "gpudirect", False),
-        (r"NCCL WARN NET/IB : \S+ Got async error event: port error", "nccl.event", "port-error"),
-        (r"NCCL WARN NET/IB : \S+ Got async error event: port active", "nccl.event", "port-active"),
-        (r"NCCL WARN NET/IB : \S+ async fatal event", "nccl.event", "adapter-fatal"),
-        (r"Watchdog caught collective operation timeout", "nccl.event", "timeout"),
-        (r"NumelIn=1, NumelOut=1,|\[rank\d+\]: epoch \d+ ended", "rank.finished", True),
-    )
-)
-
-
-def facts(workload: str, text: str) -> Iterator[Fact]:
-    yield from (Fact(workload, field, value) for pattern, field, value in _FACTS if pattern.search(text))
 
 
 def announce(communicator: Communicator) -> None:

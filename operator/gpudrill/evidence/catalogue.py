@@ -1,0 +1,75 @@
+"""Every area's fields and readers together."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gpudrill.evidence import cluster, driver, fabric, gpus, hosts, numerics, serving, training
+from gpudrill.evidence.field import About, Field
+from gpudrill.evidence.sources import Log
+from gpudrill.schema.facts import Fact, Value
+
+AREAS = (gpus, driver, fabric, hosts, training, numerics, serving, cluster)
+FIELDS: dict[str, Field[Any, Any]] = {
+    found.name: found for area in AREAS for found in vars(area).values() if isinstance(found, Field)
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One field that one metric shows. See `Series`."""
+
+    field: str
+    about: About
+    expression: str
+    label: str
+
+    @property
+    def needs_history(self) -> bool:
+        return "[" in self.expression
+
+
+READINGS: dict[str, tuple[Reading, ...]] = {}  # by the metric's name
+for _field in FIELDS.values():
+    for _series in _field.series:
+        for _metric in _series.metrics.split():
+            _reading = Reading(_field.name, _series.about, _series.expression, _series.label)
+            READINGS[_metric] = (*READINGS.get(_metric, ()), _reading)
+
+
+def read(source: str, key: str, *given: object) -> Iterator[Fact]:
+    """What every area makes of one log, object, row or message."""
+    for area in AREAS:
+        for reader in area.reads.by_source.get((source, key), ()):
+            yield from reader(*given)
+
+
+def log_facts(log: Log) -> Iterator[Fact]:
+    return filter(_is_finite, read("log", log.program, log))
+
+
+def is_measurement(field: str, value: Value) -> bool:
+    """Whether the value is an amount. An Xid is a number too, but each one is a different event."""
+    return FIELDS[field].is_amount if field in FIELDS else not isinstance(value, bool | str)
+
+
+def _is_finite(fact: Fact) -> bool:
+    return isinstance(fact.value, str) or math.isfinite(fact.value)
+
+
+def condense(facts: Iterable[Fact]) -> list[Fact]:
+    """Drop repeats, and numbers that JSON cannot hold. Of an amount keep the lowest, the highest and the latest."""
+    groups: dict[tuple[str, str | None, str, bool, Value | None], list[Fact]] = {}
+    for fact in filter(_is_finite, facts):
+        measured = is_measurement(fact.field, fact.value)
+        key = (fact.subject, fact.pod, fact.field, fact.implied, None if measured else fact.value)
+        groups.setdefault(key, []).append(fact)
+    kept: dict[Fact, None] = {}
+    for (*_, exact), group in groups.items():
+        newest_first = sorted(group, key=lambda fact: fact.at or float("inf"))[::-1]
+        if exact is None:
+            kept[min(newest_first, key=lambda fact: float(fact.value))] = None
+            kept[max(newest_first, key=lambda fact: float(fact.value))] = None
+        kept[newest_first[0]] = None
+    return list(kept)

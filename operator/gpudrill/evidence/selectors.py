@@ -1,0 +1,92 @@
+"""The series that a PromQL expression selects, and what it does to their values before they are printed."""
+
+import datetime
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import promql_parser
+
+MOST_SELECTORS = 12
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
+_HIDING_VALUES = ("count", "group", "absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
+_PICKING = ("topk", "bottomk", "limitk", "limit_ratio")
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A range of samples, and the function that was applied to it, if any."""
+
+    seconds: float
+    function: str = ""
+    parameter: str = ""  # what comes before the range in the call: `0.9, `
+    step: float = 0  # of a subquery
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    metric: str | None = None
+    matchers: str = ""
+    offset: float = 0
+    window: Window | None = None
+    subquery: Window | None = None
+    fold: str = ""  # the innermost aggregation
+    filters: bool = False  # it is on the right of `and` or `unless`, so its values are not printed
+
+    @property
+    def reach(self) -> float:
+        """How far back from a result's time its samples go."""
+        return sum(window.seconds for window in (self.window, self.subquery) if window)
+
+
+def selectors(expression: str) -> list[Selector]:
+    # The parser wrongly reads escapes inside `raw strings`, so those are rewritten as ordinary ones.
+    expression = _STRING.sub(
+        lambda found: found[0] if found[1] is None else json.dumps(found[1], ensure_ascii=False), expression
+    )
+    try:
+        return list(dict.fromkeys(_selectors(promql_parser.parse(expression), Selector(), Window(0))))[:MOST_SELECTORS]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _seconds(span: datetime.timedelta | None) -> float:
+    return span.total_seconds() if span else 0
+
+
+def _selectors(node: Any, outer: Selector, call: Window) -> Iterator[Selector]:
+    """`outer` holds what the expressions around `node` do, and `call` names the function that it is given to."""
+    if isinstance(node, promql_parser.VectorSelector):
+        names = [matcher for matcher in node.matchers.matchers if matcher.name == "__name__"]
+        exact = next((matcher.value for matcher in names if matcher.op == promql_parser.MatchOp.Equal), None)
+        matchers = ",".join(_written(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
+        yield replace(outer, metric=node.name or exact, matchers=matchers, offset=outer.offset + _seconds(node.offset))
+    elif isinstance(node, promql_parser.MatrixSelector):
+        window = replace(call, seconds=_seconds(node.range))
+        yield from _selectors(node.vector_selector, replace(outer, window=window), call)
+    elif isinstance(node, promql_parser.SubqueryExpr):
+        subquery = replace(call, seconds=_seconds(node.range), step=_seconds(node.step))
+        inner = replace(outer, subquery=subquery, offset=outer.offset + _seconds(node.offset))
+        yield from _selectors(node.expr, inner, Window(0))
+    elif isinstance(node, promql_parser.BinaryExpr):
+        yield from _selectors(node.lhs, outer, call)
+        yield from _selectors(
+            node.rhs, replace(outer, filters=outer.filters or str(node.op) in ("and", "unless")), call
+        )
+    elif isinstance(node, promql_parser.Call):
+        numbers = (argument for argument in node.args[:1] if isinstance(argument, promql_parser.NumberLiteral))
+        own = Window(0, node.func.name, "".join(f"{number.val}, " for number in numbers))
+        for argument in node.args if node.func.name not in _HIDING_VALUES else ():
+            yield from _selectors(argument, outer, own)
+    elif isinstance(node, promql_parser.AggregateExpr):
+        if (fold := str(node.op)) not in _HIDING_VALUES:
+            yield from _selectors(node.expr, outer if fold in _PICKING else replace(outer, fold=fold), call)
+    elif hasattr(node, "expr"):
+        yield from _selectors(node.expr, outer, call)
+
+
+def _written(matcher: Any) -> str:
+    """The parser's own rendering leaves the value unescaped."""
+    return str(matcher).partition('"')[0] + json.dumps(matcher.value, ensure_ascii=False)

@@ -1,0 +1,131 @@
+"""What an area's readers are given: a container's log, or a reply of the API server in one shape."""
+
+import calendar
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from gpudrill.evidence.subjects import Workload
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.objects import Object
+
+STAMP = r"(\d{4}[-/]\d\d[-/]\d\d \d\d:\d\d:\d\d)"
+TRAINERS = ("ml/trainer", "ml/clip-trainer", "ml/finetuner")
+ON_A_NODE = "pods of a node"  # the resource of the pods that `describe node` lists, with only their resources
+
+
+def seconds(stamp: str) -> float:
+    return calendar.timegm(time.strptime(stamp.replace("/", "-"), "%Y-%m-%d %H:%M:%S"))
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    """`program` is the image's repository, or `real/COMMAND` on real nodes, so no other container can speak for it."""
+
+    program: str
+    workload: Workload
+    text: str
+    gpus_by_uuid: Mapping[str, str] = field(default_factory=dict)
+    workloads: Iterable[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TrainerSettings:
+    workers: int
+    shm_bytes: float
+    saves_to_volume: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A container of a spec, as it would start."""
+
+    program: str
+    arguments: str
+    env: Mapping[str, str]
+    trainer: TrainerSettings | None = None
+
+
+class Surroundings(Protocol):
+    """The rest of the cluster, which gives a reply's names their meaning."""
+
+    @property
+    def pool_taint(self) -> Object: ...
+    def nodes(self) -> Iterable[Object]: ...
+    def pods(self) -> Iterable[Object]: ...
+    def node(self, name: str) -> Object | None: ...
+    def pod(self, key: str) -> Object | None: ...
+    def is_closed(self, node: Object) -> bool: ...
+    def launches(self, item: Object) -> Iterable[Launch]: ...
+    def stopped_work(self) -> Iterable[str]: ...
+    def exporters_under(self, policy: Object) -> Iterable[tuple[Object, bool]]:
+        """The DCGM exporters' pods that a network policy guards, each with whether Prometheus can reach it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A row of a table. `item` has only metadata, and `cells` only the columns that were printed."""
+
+    item: Object
+    cells: Mapping[str, str]
+    shows_labels: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """An event, or a message in a pod's status."""
+
+    about: Workload
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What a request asked for, and what came back as objects or as rows."""
+
+    resource: str
+    namespace: str = ""
+    name: str = ""
+    selector: str = ""
+    node: str | None = None  # that a field selector names
+    whole: bool = True  # and not one event of a watch
+    items: tuple[Object, ...] = ()
+    rows: tuple[Row, ...] = ()
+
+
+Reader = TypeVar("Reader", bound=Callable[..., Iterator[Fact]])
+
+
+class Readers:
+    """An area's readers, by what they read."""
+
+    def __init__(self) -> None:
+        self.by_source: dict[tuple[str, str], list[Callable[..., Iterator[Fact]]]] = defaultdict(list)
+
+    def _of(self, source: str, keys: Iterable[str]) -> Callable[[Any], Any]:
+        def register(reader: Reader) -> Reader:
+            for key in keys:
+                self.by_source[source, key].append(reader)
+            return reader
+
+        return register
+
+    def logs(self, *programs: str) -> Callable[[Callable[[Log], Iterator[Fact]]], object]:
+        return self._of("log", programs)
+
+    def objects(self, *resources: str) -> Callable[[Callable[[Object, Surroundings], Iterator[Fact]]], object]:
+        return self._of("object", resources)
+
+    def rows(self, *resources: str) -> Callable[[Callable[[Row, Surroundings], Iterator[Fact]]], object]:
+        return self._of("row", resources)
+
+    def replies(self, *resources: str) -> Callable[[Callable[[Reply, Surroundings], Iterator[Fact]]], object]:
+        return self._of("reply", resources)
+
+    def node_labels(self, reader: Callable[[str, Mapping[str, str]], Iterator[Fact]]) -> None:
+        self._of("labels", ["nodes"])(reader)
+
+    def messages(self, reader: Callable[[Message], Iterator[Fact]]) -> None:
+        self._of("message", [""])(reader)
