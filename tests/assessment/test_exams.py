@@ -160,6 +160,25 @@ def test_a_lab_that_is_lost_or_will_not_start_never_fails_the_learner(home):
     assert sitting.row.verdict == "check"
 
 
+def test_nothing_that_the_learner_is_given_names_a_drill_that_was_not_played(home, tmp_path):
+    drills = "drills: [{scenario: gpu-overheating, seed: 1}, {scenario: gpu-off-bus}, {page: JobNotStarted}]\n"
+    paper = read(tmp_path, HEAD + "seed: 987654\npass: 1\n" + drills)
+    begin()
+    keep(home / "attempts", played("pass", 1))
+    unplayed = json.loads((home / "exam.json").read_text())["result"]["drills"][1:]
+    secrets = [987654, *(drill[key] for drill in unplayed for key in ("page", "scenario", "seed", "content"))]
+    printed = labs.Cli(home).run("exam", "--finish", "--json").stdout
+    path = Path(json.loads(printed)["exam"]["result"])
+    result = json.loads(path.read_text())
+    result["drills"][0].pop("record")  # its runbook may refer to other pages
+    assert [secret for secret in secrets if str(secret) in printed + json.dumps(result)] == []
+
+    (row,) = gpudrill.report(path, exam=tmp_path / "exam.yaml").sittings
+    assert (row.verdict, row.changed, [drill.played for drill in row.drills]) == ("ready", False, [True, False, False])
+    read(tmp_path, HEAD + f"seed: {paper.exam.seed + 1}\npass: 1\n" + drills)
+    assert gpudrill.report(path, exam=tmp_path / "exam.yaml").sittings[0].verdict == "check"
+
+
 def test_a_result_replaces_no_file_and_is_not_lost_with_its_folder(home, tmp_path):
     for out, message in (("exam.yaml", "exists already"), ("no/r.json", "Cannot write"), (home / "lab/r", "removed")):
         with pytest.raises(gpudrill.UsageError, match=message):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -56,6 +57,26 @@ def test_the_trainers_runbook_decides_and_the_difference_is_flagged(tmp_path):
     (row,) = gpudrill.report(paths, content=ours).sittings
     assert (row.verdict, row.score, row.other_content) == ("not ready", 85, True)
     assert "another runbook for TrainingSlow" in row.notes[0]
+
+
+def test_a_sites_own_exam_is_not_failed_by_the_shipped_runbooks(tmp_path):
+    (ours := tmp_path / "ours").mkdir()
+    (ours / "TrainingSlow.md").write_text(RUNBOOK.replace("escalate: hardware", "escalate: facilities", 1))
+    sat = [result("Ana", "pass", "pass"), result("Bo", "wrong", "wrong")]
+    for drill in (drill for made in sat for drill in made.drills):
+        drill.record.truths[0].rules = library.load(ours).runbook("TrainingSlow").rules
+        drill.record.diagnoses[0].escalate = "facilities"
+    paths = hand_in(tmp_path, *sat)
+    ana, bo = gpudrill.report(paths).sittings
+    assert (ana.verdict, bo.verdict) == ("check", "not ready")
+    assert "the verdict is ready" in ana.notes[0] and "--exam" in ana.notes[0]
+    assert [row.verdict for row in gpudrill.report(paths, content=ours).sittings] == ["ready", "not ready"]
+
+
+def test_the_report_addresses_the_learner_only_in_quotations(tmp_path):
+    hand_in(tmp_path, result("Ana", "wrong", "forbidden"), result("Bo", "careless", None))
+    page, learner = gpudrill.report(tmp_path).as_html(), re.compile(r"\byour?\b", re.IGNORECASE)
+    assert learner.search(page) and not learner.search(re.sub("<q>.*?</q>|“.*?”", "", page))
 
 
 def test_a_result_from_real_nodes_is_held_to_their_own_content(tmp_path):

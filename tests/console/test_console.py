@@ -146,6 +146,13 @@ def test_nothing_tells_the_answer_before_submit(cli):
         assert secret not in told
 
 
+def ask(cli, metric, headers):
+    """The entry that a query went into."""
+    request = urllib.request.Request(f"{cli.started['prometheus']}/api/v1/query?query={metric}", headers=headers)
+    with labs.DIRECT.open(request) as reply:
+        return reply.headers[ENTRY_HEADER]
+
+
 def panel(page, title):
     return page.get_by_role("region", name=title, exact=True).first
 
@@ -180,6 +187,7 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(overview).to_have_attribute("aria-pressed", "true")
     page.get_by_role("button", name="Submit…").click()
     expect(page.get_by_role("dialog")).to_contain_text("only overviews")
+    expect(page.get_by_role("dialog")).to_contain_text("Not given: Cause, Place, Hand over to.")
     page.keyboard.press("Escape")
     overview.click()
     for count, title in enumerate(("Power limit", "GPU temperature"), 1):
@@ -194,8 +202,10 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(panel(page, "Step time").locator("path.js-line")).to_have_count(2)
 
     # The fix and part of the diagnosis come from the terminal.
+    earlier = ask(cli, "up", Look("a view").headers())
     cli.kubectl("label", "node", cli.node, "suspect=yes")
     expect(entries.last).to_contain_text("harmless change")
+    assert int(ask(cli, "up", Look("a view").headers())) == int(earlier) + 2  # a view is not grouped across a change
     cli.run("ssh", cli.node, "nvidia-smi -pl 700")
     cli.run("diagnose", "--cause", "power-limit")
     expect(page.get_by_label("Cause")).to_have_value("power-limit")
@@ -226,7 +236,14 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(page.locator(".recording")).to_contain_text(f"entry {len(before) + 1}.")
 
     page.get_by_role("button", name="Submit…").click()
+    held = []
+    page.route("**/api/submit", lambda route: held.append(route))
     page.get_by_role("button", name="Submit", exact=True).click()
+    for _ in range(3):
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("dialog")).to_contain_text("Letting pods settle")
+    held[0].continue_()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(panel(page, "Grade")).to_contain_text("100✓ PASSED")
     expect(panel(page, "Points won and lost")).to_contain_text(f"Entry {len(before) + 1} shows the result")
     moments = page.locator(".timeline li")
@@ -263,21 +280,14 @@ def test_markup_stays_text_and_nothing_comes_from_elsewhere(cli, page):
     assert all(url.startswith(cli.address) for url in page.fetched)
 
 
-def test_the_gateway_groups_a_view_but_not_across_a_change_and_not_into_a_dump(cli):
-    def ask(metric, headers):
-        request = urllib.request.Request(f"{cli.started['prometheus']}/api/v1/query?query={metric}", headers=headers)
-        with labs.DIRECT.open(request) as reply:
-            return reply.headers[ENTRY_HEADER]
-
+def test_the_gateway_groups_a_view_but_not_into_a_dump(cli):
     view = Look("a view é").headers()
-    first = ask("up", view)
-    assert [ask(f"metric_{number}", view) for number in range(5)] == [first] * 5
+    first = ask(cli, "up", view)
+    assert [ask(cli, f"metric_{number}", view) for number in range(5)] == [first] * 5
     assert (journal(cli)[-1]["command"], journal(cli)[-1]["broad"]) == ("console a view é", False)
-    ask("one_too_many", view)
+    ask(cli, "one_too_many", view)
     assert journal(cli)[-1]["broad"]
-    cli.kubectl("cordon", "gpu-06")
-    assert int(ask("up", view)) == int(first) + 2
-    assert ask("up", {"X-Dashboard-Uid": "gpudrill-gpu"}) is None
+    assert ask(cli, "up", {"X-Dashboard-Uid": "gpudrill-gpu"}) is None
 
 
 # These have series only while something is wrong. test_fleets.py gives the first one some.

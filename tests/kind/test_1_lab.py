@@ -132,7 +132,7 @@ def test_only_loopback_is_published_and_every_port_wants_a_credential(kind):
     )
     assert [line.split()[-1].partition(":")[0] for line in published.stdout.splitlines()] == ["127.0.0.1"] * 3
     with pytest.raises(urllib.error.HTTPError, match="401"):
-        labs.DIRECT.open(f"http://127.0.0.1:{kind.cluster.port}/lab/reveal", b"{}")
+        labs.DIRECT.open(f"http://127.0.0.1:{kind.cluster.port}/trainer/reveal", b"{}")
     agent = kind.admin(
         "get", "pods", "-n", "gpudrill-system", "-l", "app=agent", "-o", "jsonpath={.items[0].status.podIP}"
     )

@@ -32,6 +32,11 @@ def cli(tmp_path):
     cli.run("down")
 
 
+def console(cli, name):
+    with labs.DIRECT.open(f"{cli.json('console')['console']}api/{name}", b"{}") as reply:
+        return json.load(reply)["result"]
+
+
 def test_an_exam_from_its_first_page_to_the_report(cli, tmp_path):
     (tmp_path / "exam.yaml").write_text(EXAM)
     with Terminal([*cli.command, "exam", tmp_path / "exam.yaml", "--out", tmp_path], cli.environment) as terminal:
@@ -46,6 +51,7 @@ def test_an_exam_from_its_first_page_to_the_report(cli, tmp_path):
     drill = gpudrill.attach(home=cli.home)
     assert cli.json("exam")["prometheus"] == drill.prometheus
     assert 0 < drill.seconds_left() < 1800
+    assert [console(cli, "desk")["exam"][key] for key in ("state", "drill", "drills")] == ["drill", 1, 2]
     for command, message in (("solve", "not shown in an exam"), ("down", "An exam's drill is open")):
         assert message in cli.run(command, status=2).stderr
     lab = Lab(Home(cli.home))
@@ -62,11 +68,17 @@ def test_an_exam_from_its_first_page_to_the_report(cli, tmp_path):
     state, record = json.loads((cli.home / "exam.json").read_text()), json.loads(grade.record.read_text())
     state["result"]["exam"]["minutes"] = (record["submitted_at"] - record["paged_at"] + 2) / 60
     (cli.home / "exam.json").write_text(json.dumps(state))
-    drill = next(iter(gpudrill.exam(home=cli.home)))
+    drill = next(iter(sitting := gpudrill.exam(home=cli.home)))
     labs.eventually(lambda: drill.seconds_left() == 0)
     with pytest.raises(gpudrill.UsageError, match="Time is up"):
         drill.diagnose("gpu-lost")
+    assert "Time is up" in drill.kubectl("cordon", "gpu-01").stderr
+    console(cli, "submit")
+    assert [console(cli, "desk")["exam"][key] for key in ("state", "drill")] == ["finished", 2]
+    assert len(list(tmp_path.glob("zo*.json"))) == 1
     late = cli.json("submit", status=1)
+    assert "NOT READY" in cli.run("submit", status=1).stdout
+    assert (list(sitting), sitting.row.verdict) == ([], "not ready")  # it finds the exam finished by another
     assert (late["score"], late["exam"]["state"], late["exam"]["row"]["notes"]) == (0, "finished", ["Time ran out."])
 
     (row,) = gpudrill.report(tmp_path / "zo*.json").sittings

@@ -38,7 +38,7 @@ def test_a_drill_from_start_to_down_in_an_awkward_home_behind_a_proxy(tmp_path):
 
         result = cli.json("solve")
         assert (result["score"], result["passed"], result["mode"]) == (100, True, "solved")
-        assert "already submitted" in cli.run("submit", status=2).stderr
+        assert cli.json("submit") == result
 
         # The same seed gives the same incident, and nothing of the last drill is left in the next.
         assert cli.json("start", "--page", "NodeGPUShortfall", "--seed", 5)["page"] == cli.started["page"]

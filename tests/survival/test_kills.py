@@ -92,7 +92,7 @@ class Trial:
         self.seen |= lab_processes(cli.home)
         done = cli.run("submit", "--json", status=None)
         records = [read_record(path) for path in (cli.home / "attempts").glob("*-toleration-missing-1.json")]
-        if done.returncode == 1 or "already submitted" in done.stderr:
+        if done.returncode == 1:
             assert len(records) == 1
         else:
             assert "does not count against you" in done.stderr or "No lab is running" in done.stderr, done.stderr

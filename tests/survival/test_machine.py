@@ -130,25 +130,6 @@ def test_a_nap_is_played_as_a_past_and_is_not_the_learners_time(cli):
     assert record.seconds == record.submitted_at - record.paged_at - record.asleep_seconds
 
 
-def test_a_submit_that_was_cut_off_after_saving_leaves_one_record(tmp_path, monkeypatch):
-    with labs.running(tmp_path, "start", "toleration-missing", "--seed", 1) as cli:
-        lab = Lab(Home(tmp_path))
-        call = lab._call
-
-        def cut_off(name):
-            if name == "close":
-                raise LabError("killed")
-            return call(name)
-
-        monkeypatch.setattr(lab, "_call", cut_off)
-        with pytest.raises(LabError):
-            lab.submit()
-        (first,) = (tmp_path / "attempts").iterdir()
-        first.rename(first.with_name("20260101T000000-toleration-missing-1.json"))
-        saved = cli.json("submit", status=1)["record"]
-        assert [str(path) for path in (tmp_path / "attempts").iterdir()] == [saved]
-
-
 def test_a_full_disk_is_named_and_costs_no_attempt(tmp_path):
     needs_root()
     gpudrill = shlex.join([sys.executable, "-m", "gpudrill"])

@@ -88,7 +88,10 @@ class Exam(Model):
 
     def terms(self) -> dict[str, Any]:
         """What makes two sittings comparable. The title and the pass mark may change afterwards."""
-        drills = [slot.model_dump() | {"page": {*slot.page}, "scenario": {*slot.scenario}} for slot in self.drills]
+        drills = [
+            slot.model_dump() | {"page": sorted({*slot.page}), "scenario": sorted({*slot.scenario})}
+            for slot in self.drills
+        ]
         return self.model_dump(include={"minutes", "difficulty", "seed"}) | {"drills": drills}
 
 

@@ -70,7 +70,7 @@ def report_on(places: Iterable[Path], content: Path | None, exam: Path | None) -
             damaged.append(f"{path} is damaged: it holds an attempt that cannot be graded.")
             continue
         row.file, row.counted = str(path), not row.changed
-        if not standard.exam and _has_rival(result.exam, [other.exam for _, other, sound in found if sound]):
+        if not standard.exam and _has_rival(result, [other for _, other, sound in found if sound]):
             row.notes.insert(0, "The class sat different exams with this title. Give yours with --exam.")
         judged.append((row, records))
     judged.sort(key=lambda pair: (pair[0].exam.casefold(), _alphabetical(pair[0].learner), pair[0].finished_at))
@@ -99,7 +99,9 @@ def _standards(backends: set[str], folder: Path | None, exam: Path | None) -> di
         except UsageError as error:
             errors.append(error)
         else:
-            standards[backend] = Standard(content, digests.of_library(content), paper.exam if paper else None)
+            standards[backend] = Standard(
+                content, digests.of_library(content), paper.exam if paper else None, not (exam or folder)
+            )
     if errors and not standards:
         raise errors[0]
     return standards
@@ -139,10 +141,10 @@ def _shipped() -> dict[str, Exam]:
     return {exam.title.casefold(): exam for exam in sets}
 
 
-def _has_rival(exam: Exam, others: Iterable[Exam]) -> bool:
+def _has_rival(result: Result, others: Iterable[Result]) -> bool:
     return any(
-        other.title.casefold() == exam.title.casefold()
-        and (other.terms(), other.to_pass) != (exam.terms(), exam.to_pass)
+        other.exam.title.casefold() == result.exam.title.casefold()
+        and (other.terms_digest, other.exam.to_pass) != (result.terms_digest, result.exam.to_pass)
         for other in others
     )
 

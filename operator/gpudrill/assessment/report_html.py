@@ -100,7 +100,7 @@ def _sitting(row: Row) -> Element:
     finished = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(row.finished_at))
     source = _tag("p", f"Finished {finished} on {row.backend}. {row.file}", kind="quiet")
     detail = _tag("details", chips, _tag("ol", *map(_story, row.drills)), source)
-    forbidden = [f"Forbidden: {why}" for drill in row.drills for why in drill.forbidden]
+    forbidden = [f"Forbidden. The learner was told: “{why}”" for drill in row.drills for why in drill.forbidden]
     return _row(
         _tag("bdi", row.learner, kind="name"),
         _tag("span", f"{_SIGNS[row.verdict]} {row.verdict}", kind=f"verdict {row.verdict.replace(' ', '-')}"),
@@ -120,9 +120,16 @@ def _chip(drill: Marked) -> Element:
 
 
 def _story(drill: Marked) -> Element:
+    if not drill.scenario:
+        return _tag("li", "Not played")
     how = f"{drill.minutes:g} min" if drill.played else "not played"
+    told = [". The learner was told:", _tag("ul", *(_tag("li", _tag("q", text)) for text in drill.losses))]
     return _tag(
-        "li", f"{drill.page}: ", _tag("code", drill.scenario), f", seed {drill.seed}, {how}", _list(drill.losses)
+        "li",
+        f"{drill.page}: ",
+        _tag("code", drill.scenario),
+        f", seed {drill.seed}, {how}",
+        *(told if drill.losses else ()),
     )
 
 
@@ -139,7 +146,7 @@ def _lessons(report: "Report") -> list[Element]:
         for found in report.confusions
     ]
     habits = [
-        _row(found.times, _tag("b", "Forbidden") if found.forbidden else "Unsafe", found.text)
+        _row(found.times, _tag("b", "Forbidden") if found.forbidden else "Unsafe", _tag("q", found.text))
         for found in report.habits
     ]
     none = _tag("p", "None.")
@@ -154,5 +161,5 @@ def _lessons(report: "Report") -> list[Element]:
         _tag("h3", "Causes confused"),
         _table(("Drills", "Page", "It was", "They named", "How to tell"), confusions) if confusions else none,
         _tag("h3", "Unsafe habits"),
-        _table(("Drills", "Kind", "What happened"), habits) if habits else none,
+        _table(("Drills", "Kind", "What learners were told"), habits) if habits else none,
     ]

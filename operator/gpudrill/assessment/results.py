@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from gpudrill.assessment.digests import digest
-from gpudrill.assessment.exams import MOST_DRILLS, Exam
+from gpudrill.assessment.exams import MOST_DRILLS, Exam, Slot
 from gpudrill.content.scenario import Difficulty
 from gpudrill.schema.errors import UsageError
 from gpudrill.schema.model import Model
@@ -33,11 +33,11 @@ def tidy_name(given: str) -> str:
 
 
 class SetDrill(Model):
-    """One of the drills that a sitting drew."""
+    """One of the drills that a sitting drew. In a result file, one that was not played has no name and no seed."""
 
     page: str
     scenario: str
-    seed: int
+    seed: int | None
     difficulty: Difficulty
     content: str  # the scenario's hash
     seen_before: bool = False  # the learner's home held an attempt at this very incident
@@ -56,7 +56,8 @@ class Result(Model):
     gpudrill: str
     learner: Annotated[str, AfterValidator(tidy_name)]
     exam: Exam
-    seed: int
+    terms: str | None = None  # the hash of the exam's terms, where `exam` has had its drills and seed taken out
+    seed: int | None
     backend: str
     content: str  # the hash of all the scenarios and runbooks
     started_at: Time
@@ -67,6 +68,19 @@ class Result(Model):
     @property
     def seconds(self) -> float:
         return sum(drill.seconds for drill in self.drills)
+
+    @property
+    def terms_digest(self) -> str:
+        return self.terms or digest(self.exam.terms())
+
+    def without_the_unplayed(self) -> "Result":
+        """As the learner may carry it. They can meet those drills again, so nothing that would name one is left."""
+        if all(drill.record for drill in self.drills):
+            return self
+        blank = {"page": "", "scenario": "", "seed": None, "content": "", "seen_before": False}
+        drills = [drill if drill.record else drill.model_copy(update=blank) for drill in self.drills]
+        exam = self.exam.model_copy(update={"seed": None, "drills": [Slot(count=self.exam.size)]})
+        return self.model_copy(update={"exam": exam, "terms": self.terms_digest, "seed": None, "drills": drills})
 
     def as_text(self) -> str:
         """ASCII, which mail and editors leave alone. The checksum shows damage and casual edits; it is no signature."""

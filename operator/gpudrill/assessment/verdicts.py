@@ -13,6 +13,10 @@ from gpudrill.schema.record import Record
 
 Verdict = Literal["ready", "not ready", "check"]  # `check`: the file cannot settle it, and its notes say why
 SLACK_SECONDS = 1
+_NEEDS_THE_EXAM = (
+    "By the content that it was played with, which is not the shipped content, the verdict is {}. "
+    "Give your exam file with --exam, or your content with --content."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,15 +26,16 @@ class Standard:
     content: Library
     content_digest: str
     exam: Exam | None = None
+    assumed: bool = False  # the trainer named no exam and no content, so the shipped runbooks stand in for theirs
 
 
 @dataclass(frozen=True, slots=True)
 class Marked:
-    """One drill of a sitting. One that was not played scores nothing."""
+    """One drill of a sitting. One that was not played scores nothing, and has no page, scenario or seed."""
 
     page: str
     scenario: str
-    seed: int
+    seed: int | None
     played: bool = False
     cause: str = ""
     named: str = ""
@@ -68,7 +73,7 @@ def judge(result: Result, standard: Standard | None = None, *, intact: bool = Tr
     notes, doubts = _differences(result, standard) if standard else ([], [])
     marked = [_mark(drill) for drill in drills]
     needed = result.exam.to_pass
-    if standard and standard.exam and standard.exam.terms() == result.exam.terms():
+    if standard and standard.exam and digests.digest(standard.exam.terms()) == result.terms_digest:
         needed = standard.exam.to_pass
     passed, forbidden = sum(drill.passed for drill in marked), sum(bool(drill.forbidden) for drill in marked)
     # Drills that were left unplayed because their lab would not run say nothing about the learner.
@@ -76,6 +81,10 @@ def judge(result: Result, standard: Standard | None = None, *, intact: bool = Tr
     verdict: Verdict = "ready" if passed >= needed and not doubts else "check"
     if forbidden or passed + denied < needed:
         verdict = "not ready"
+    if standard and standard.assumed and any(_changed(result, standard.content)):
+        as_played = judge(result)[0].verdict
+        if verdict == "check" or verdict != as_played:
+            verdict, doubts = "check", [_NEEDS_THE_EXAM.format(as_played), *doubts]
     if changed := not (intact and _is_possible(result)):
         verdict, doubts = "check", ["The file was changed after the exam.", *doubts]
     row = Row(
@@ -169,7 +178,7 @@ def _differences(result: Result, standard: Standard) -> tuple[list[str], list[st
     """Notes, and the doubts that keep a pass from being taken at its word."""
     notes, doubts = [], []
     scenarios, runbooks = _changed(result, standard.content)
-    if standard.exam and standard.exam.terms() != result.exam.terms():
+    if standard.exam and digests.digest(standard.exam.terms()) != result.terms_digest:
         doubts.append(f"Another exam than your {standard.exam.title}: its drills, time or seed differ.")
     if scenarios:
         doubts.append(f"Other content: you have another {', '.join(scenarios)}, or none.")

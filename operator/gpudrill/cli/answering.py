@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
+from typing import Any, NoReturn
 
 import click
 
-import gpudrill
 from gpudrill.cli import output
 from gpudrill.cli.output import json_option
-from gpudrill.lab.api import Lab
+from gpudrill.lab.api import Lab, collect
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import UsageError
 
@@ -54,21 +54,28 @@ def diagnose(cause: str | None, at: str | None, evidence: tuple[str, ...], escal
 def submit(as_json: bool) -> None:
     """End the drill, and get your grade."""
     lab = Lab()
-    answer = lab.choices()["diagnosis"]
-    seconds_left = lab.status().get("seconds_left")
-    if seconds_left == 0 and not as_json:
+    desk = lab.desk() if not as_json else {}
+    if desk.get("ended") == "time":
         click.echo("Time is up. This drill is graded as it stood then.")
-    elif not as_json and output.is_interactive():
-        if absent := [part for part in ("cause", "at", "evidence", "escalate") if not answer[part]]:
-            question = (
-                f"Your diagnosis lacks {', '.join(_FLAGS[part] for part in absent)} (see `gpudrill diagnose`). "
-                "Submit anyway?"
-            )
+    elif desk.get("state") == "paged" and not desk["ended"] and output.is_interactive():
+        if absent := [flag for part, flag in _FLAGS.items() if not (desk["diagnosis"] or {}).get(part)]:
+            question = f"Your diagnosis lacks {', '.join(absent)} (see `gpudrill diagnose`). Submit anyway?"
             if not click.confirm(question):
                 raise UsageError("Nothing was submitted.")
         click.echo("Letting pods settle, then seeing whether it holds...")
-    record = lab.submit()
-    _report(record, as_json, sitting=gpudrill.exam() if seconds_left is not None and lab.home.exam.exists() else None)
+    _submit(lab, as_json)
+
+
+def _submit(lab: Lab, as_json: bool) -> None:
+    (record, graded), exam = lab.submit(), {}
+    if lab.home.exam.exists() or lab.home.standing.exists():
+        from gpudrill.lab.sitting import after_submit
+
+        exam = after_submit(lab.home)
+    if not as_json:
+        _report(record, as_json, exam=exam)
+    output.print_json(graded | ({"exam": exam} if exam else {}))
+    sys.exit(0 if graded["passed"] else 1)
 
 
 @click.command()
@@ -85,7 +92,7 @@ def solve(as_json: bool) -> None:
     lab = Lab()
     player = Player(lab, show)
     player.follow(player.case.key.routes[0])
-    _report(lab.submit(), as_json)
+    _submit(lab, as_json)
 
 
 @click.command()
@@ -101,26 +108,29 @@ def grade(record: Path, as_json: bool) -> None:
 @json_option
 def debrief(record: Path | None, as_json: bool) -> None:
     """Go through an attempt in full: the latest, or a RECORD."""
+    if record is None:
+        collect(Home())
     record = record or max(Home().attempts.glob("*.json"), default=None)
     if record is None:
         raise UsageError("There is no attempt to go through yet. Finish one with `gpudrill submit`.")
     _report(record, as_json, in_full=True)
 
 
-def _report(path: Path, as_json: bool, *, in_full: bool = False, sitting: "gpudrill.Sitting | None" = None) -> None:
-    """`sitting` is the exam that the attempt belongs to."""
+def _report(path: Path, as_json: bool, *, in_full: bool = False, exam: dict[str, Any] | None = None) -> NoReturn:
+    """`exam` is the status of the exam that the attempt belongs to."""
     from gpudrill.assessment.grades import grade_of
     from gpudrill.cli import examining, report
     from gpudrill.schema.record import read_record
 
     record = read_record(path)
     graded = grade_of(record, path)
-    if sitting:
-        sitting.settle()
     if as_json:
-        output.print_json(graded.as_json() | ({"exam": sitting.status()} if sitting else {}))
+        output.print_json(graded.as_json())
     else:
-        report.show(record, path, in_full=in_full, again=sitting is None)
-        if sitting:
-            examining.show_standing(sitting)
+        report.show(record, path, in_full=in_full, again=not exam)
+        if not record.settled:
+            click.echo()
+            output.say("Some pods were still starting or stopping when the wait for them ran out, and were judged so.")
+        if exam:
+            examining.show_standing(exam)
     sys.exit(0 if graded.passed else 1)

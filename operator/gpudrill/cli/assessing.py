@@ -58,7 +58,7 @@ def progress(backend: str | None, content: Path | None, as_json: bool) -> None:
             for page in found.pages
         ),
     )
-    _show_patterns(found.confusions, found.habits, dated=True)
+    _show_patterns(found.confusions, found.habits, own=True)
     click.echo()
     page = (
         found.next_pages[0]
@@ -75,16 +75,18 @@ def _bar(part: int, whole: int) -> str:
     return ("#" * round(BAR * part / max(whole, 1))).ljust(BAR, ".")
 
 
-def _show_patterns(confusions: Sequence["Confusion"], habits: Sequence["Habit"], *, dated: bool = False) -> None:
+def _show_patterns(confusions: Sequence["Confusion"], habits: Sequence["Habit"], *, own: bool = False) -> None:
+    """Habits are worded for the learner, so a trainer sees them as quotations."""
     if confusions:
         output.heading("Causes confused")
     for found in confusions[:MOST_SHOWN]:
         output.say(f"{found.page}: {found.cause} was taken for {found.named}. {found.tell}", f"  {found.times:>2}x  ")
     if habits:
-        output.heading("Unsafe habits")
+        output.heading("Unsafe habits" if own else "Unsafe habits, and what learners were told")
     for habit in habits[:MOST_SHOWN]:
-        last = time.strftime(" Last on %Y-%m-%d.", time.gmtime(habit.last_at)) * dated
-        output.say(f"{'Forbidden: ' * habit.forbidden}{habit.text}{last}", f"  {habit.times:>2}x  ")
+        last = time.strftime(" Last on %Y-%m-%d.", time.gmtime(habit.last_at)) * own
+        text = habit.text if own else f'"{habit.text}"'
+        output.say(f"{'Forbidden: ' * habit.forbidden}{text}{last}", f"  {habit.times:>2}x  ")
     if more := len(confusions[MOST_SHOWN:]) + len(habits[MOST_SHOWN:]):
         click.echo(f"\n--json lists {more} more.")
 

@@ -91,7 +91,7 @@ def _go_on(sitting: "gpudrill.Sitting", as_json: bool) -> None:
     if as_json:
         output.print_json((arriving.described(lab) if lab else {}) | {"exam": status})
     elif lab is None:
-        show_standing(sitting)
+        show_standing(status)
     else:
         click.echo()
         if sitting.begun_again:
@@ -104,9 +104,9 @@ def _go_on(sitting: "gpudrill.Sitting", as_json: bool) -> None:
         sys.exit(0 if sitting.row.verdict == "ready" else 1)
 
 
-def show_standing(sitting: "gpudrill.Sitting") -> None:
+def show_standing(status: dict[str, Any]) -> None:
     """Between two drills, or at the end."""
-    status, row = sitting.status(), sitting.row
+    row = status.get("row")
     click.echo()
     if row is None:
         left = output.time_left(status["seconds_left"])
@@ -116,21 +116,22 @@ def show_standing(sitting: "gpudrill.Sitting") -> None:
             "EXAM  ",
         )
         return
-    colour = {"ready": "green", "not ready": "red"}.get(row.verdict, "yellow")
+    colour = {"ready": "green", "not ready": "red"}.get(row["verdict"], "yellow")
     output.say(
-        f"{row.learner} passed {row.passed} of {len(row.drills)} drills in {row.exam}, which needs {row.needed}. "
-        + "A forbidden action fails the exam. " * bool(row.forbidden)
-        + " ".join(row.notes),
-        click.style(row.verdict.upper(), fg=colour, bold=True) + "  ",
+        f"{row['learner']} passed {row['passed']} of {len(row['drills'])} drills in {row['exam']}, "
+        f"which needs {row['needed']}. "
+        + "A forbidden action fails the exam. " * bool(row["forbidden"])
+        + " ".join(row["notes"]),
+        click.style(row["verdict"].upper(), fg=colour, bold=True) + "  ",
     )
     click.echo()
     output.table(
         ("DRILL", "PAGE", "SCORE", "RESULT", "MINUTES"),
         (
-            (number, drill.page, drill.score, "passed" if drill.passed else "failed", f"{drill.minutes:g}")
-            if drill.played
-            else (number, drill.page, "-", "not played", "-")
-            for number, drill in enumerate(row.drills, 1)
+            (number, drill["page"], drill["score"], "passed" if drill["passed"] else "failed", f"{drill['minutes']:g}")
+            if drill["played"]
+            else (number, "-", "-", "not played", "-")
+            for number, drill in enumerate(row["drills"], 1)
         ),
     )
-    click.echo(f"\nResult   {row.file}\nSend that file to your trainer. `gpudrill down` stops the lab.")
+    click.echo(f"\nResult   {row['file']}\nSend that file to your trainer. `gpudrill down` stops the lab.")

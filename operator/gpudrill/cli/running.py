@@ -148,7 +148,7 @@ def status(as_json: bool) -> None:
     found: dict[str, Any] = {"state": "starting" if home.running_pid() else "down"}
     if home.address.exists():
         lab = Lab()
-        found = lab.status() | arriving.described(lab)
+        found = lab.status(looking=True) | arriving.described(lab)
     if as_json:
         output.print_json(found | {"running": "kubeconfig" in found})
     elif "kubeconfig" not in found:

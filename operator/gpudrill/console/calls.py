@@ -16,6 +16,7 @@ from gpudrill.console import fleet, graphs, inventory
 from gpudrill.console.cluster import Cluster
 from gpudrill.console.dashboards import Panel, Query, catalogue, narrow
 from gpudrill.console.metrics import Metrics, Window
+from gpudrill.lab import exam_rules
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import UsageError, choose
@@ -34,14 +35,9 @@ _FIRING = Query(expr='max by (alertname) (ALERTS{alertstate="firing"})', legend=
 _ALERTS = Panel(title="Alerts that fired", unit="count", queries=[_FIRING])  # for a page that has no panel of its own
 
 
-class _Lab(Lab):
-    def desk(self) -> Object:
-        return dict(self._call("status")) | dict(self._call("desk"))
-
-
 class Calls:
     def __init__(self, home: Home, session: aiohttp.ClientSession) -> None:
-        self._lab = _Lab(home)
+        self._lab = Lab(home)
         self._metrics = Metrics(session, self._lab.description["prometheus"])
         self._cluster = Cluster(session, home.kubeconfig)
         self._taking = asyncio.Lock()
@@ -71,7 +67,8 @@ class Calls:
 
     @validate_call
     async def call_desk(self) -> Object:
-        return await asyncio.to_thread(self._lab.desk) | {"now": time.time()}
+        desk, standing = await asyncio.to_thread(self._lab.desk), exam_rules.standing(self._lab.home)
+        return desk | {"now": time.time(), "exam": standing or None}
 
     @validate_call
     async def call_graph(
@@ -184,7 +181,14 @@ class Calls:
 
     @validate_call
     async def call_submit(self) -> None:
-        await asyncio.to_thread(self._lab.submit)
+        def submit() -> None:
+            self._lab.submit()
+            if self._lab.home.exam.exists():
+                from gpudrill.lab.sitting import after_submit
+
+                after_submit(self._lab.home)
+
+        await asyncio.to_thread(submit)
 
     @validate_call
     async def call_debrief(self) -> Object:
@@ -194,6 +198,7 @@ class Calls:
             desk = self._lab.desk()
             if desk["state"] != "submitted":
                 raise UsageError("The debrief comes after you submit.")
+            self._lab.collect()
             return debrief.describe(*debrief.find(self._lab.home.attempts, desk["paged_at"]))
 
         return await asyncio.to_thread(read)

@@ -85,8 +85,11 @@ class Stage(Protocol):
 
     async def firing_alerts(self) -> list[Object]: ...
 
-    async def let_pods_settle(self) -> None:
-        """Wait until nothing is rebooting, starting or stopping, so that a fix is not judged half done."""
+    async def let_pods_settle(self) -> bool:
+        """Wait until nothing is rebooting, starting or stopping, so that a fix is not judged half done.
+
+        Says whether that came about before the wait ran out.
+        """
 
     async def close(self) -> None:
         """The attempt is over and saved."""

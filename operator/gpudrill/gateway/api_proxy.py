@@ -63,9 +63,9 @@ class KubernetesProxy:
     async def handle(self, request: web.Request) -> web.StreamResponse:
         views = [view for view in (None, *tables.VIEWS) if has_token(request, tables.token_for(self._token, view))]
         if not views:
-            return _status(401, "Unauthorized")
+            return failure(401, "Unauthorized")
         if any(name.lower().startswith("impersonate-") for name in request.headers):
-            return _status(403, 'User "oncall" cannot impersonate other users or groups')
+            return failure(403, 'User "oncall" cannot impersonate other users or groups')
         headers = {name: value for name, value in request.headers.items() if name.lower() not in _NOT_PASSED_ON}
         headers |= self._upstream.identity()
         asked = api_request.parse(request.method, request.path, request.query, request.headers, views[0])
@@ -83,7 +83,7 @@ class KubernetesProxy:
             headers = {name: value for name, value in headers.items() if name.lower() != "accept"}
             return await self._observe(request, headers | {"Accept": ",".join(accepted) or "application/json"}, asked)
         except (aiohttp.ClientError, OSError) as error:
-            return _status(502, f"the lab's API server did not answer ({error}); see `gpudrill status`")
+            return failure(502, f"the lab's API server did not answer ({error}); see `gpudrill status`")
 
     async def _send(self, request: web.Request, headers: dict[str, str]) -> aiohttp.ClientResponse:
         url = URL(self._upstream.url + request.raw_path, encoded=True)
@@ -103,7 +103,7 @@ class KubernetesProxy:
     async def _observe(self, request: web.Request, headers: dict[str, str], asked: ApiRequest) -> web.StreamResponse:
         writes = asked.method not in ("GET", "HEAD") and not is_dry_run(asked, await request.read())
         if writes and self._upstream.guard and (refusal := await self._upstream.guard(asked)):
-            return _status(403, refusal)
+            return failure(403, refusal)
         before = await self._effects.before(asked) if writes else None
         async with await self._send(request, headers) as reply:
             entry = self._entry(asked, failed=not reply.ok)
@@ -111,7 +111,7 @@ class KubernetesProxy:
                 return await self._stream(request, reply, asked, entry)
             body = await reply.read()
             if self._real_exec and reply.status == 403 and asked.kubectl == "kubectl debug" and b"hostPID" in body:
-                return _status(403, "the node under this pod is not the simulated one; use `ssh NODE` for that")
+                return failure(403, "the node under this pod is not the simulated one; use `ssh NODE` for that")
             response = _copy(reply, body)
             try:
                 if not before:  # the learner need not wait while a long list is read for its facts
@@ -233,7 +233,7 @@ def _copy(reply: aiohttp.ClientResponse, body: bytes) -> web.Response:
     return web.Response(status=reply.status, body=body, headers=headers)
 
 
-def _status(code: int, message: str) -> web.Response:
+def failure(code: int, message: str) -> web.Response:
     reason = {401: "Unauthorized", 403: "Forbidden"}.get(code, "ServiceUnavailable")
     body = {
         "kind": "Status",

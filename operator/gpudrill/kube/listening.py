@@ -18,10 +18,10 @@ def has_token(request: web.Request, token: str) -> bool:
     return bool(token) and secrets.compare_digest(given, f"Bearer {token}".encode())
 
 
-def needs_token(token: str, *, except_under: str | None = None) -> Middleware:
+def needs_token(token: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if (except_under and request.path.startswith(except_under)) or has_token(request, token):
+        if has_token(request, token):
             return await handler(request)
         raise web.HTTPUnauthorized
 

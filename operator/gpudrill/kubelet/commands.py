@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gpudrill.kubelet.probes import Verdict
 from gpudrill.nodeshell.access import CommandRecord, Place, Recorder
-from gpudrill.nodeshell.shells import Shells
+from gpudrill.nodeshell.remote import RunsShells
 from gpudrill.programs.commands import Script
 from gpudrill.sim.process import Process
 
@@ -81,7 +81,7 @@ class _LineSink:
 
 
 class Commands:
-    def __init__(self, shells: Shells, record: Recorder) -> None:
+    def __init__(self, shells: RunsShells, record: Recorder) -> None:
         self._shells = shells
         self._record = record
         self._scripts: dict[Process, asyncio.Task[None]] = {}

@@ -13,7 +13,7 @@ from gpudrill.kubelet.kubelet import Kubelet
 from gpudrill.kubelet.pod import Pod
 from gpudrill.kubelet.streams import PROTOCOLS, ChannelTerminal
 from gpudrill.nodeshell.access import Recorder
-from gpudrill.nodeshell.shells import Shells
+from gpudrill.nodeshell.remote import RunsShells
 from gpudrill.programs.commands import Prompt
 from gpudrill.sim.process import Process
 
@@ -22,7 +22,7 @@ _CONTAINER = "{namespace}/{pod}/{container}"
 
 
 class KubeletServer:
-    def __init__(self, kubelet: Kubelet, shells: Shells, record: Recorder) -> None:
+    def __init__(self, kubelet: Kubelet, shells: RunsShells, record: Recorder) -> None:
         self._kubelet = kubelet
         self._shells = shells
         self._record = record

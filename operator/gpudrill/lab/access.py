@@ -24,6 +24,7 @@ class Access:
     kubernetes: str
     control: str
     queries: str
+    trainer: str  # not the learner's, so it goes in a file apart
     namespaces: Sequence[str] = ()  # those in which the learner may write
 
 
@@ -44,6 +45,7 @@ def publish(home: Home, request: Request, access: Access, page: Object | None) -
     """Write the kubeconfig and the drill shell's commands, and then the address that tells commands the lab is up."""
     server = f"https://127.0.0.1:{access.api_port}"
     write_kubeconfig(home.kubeconfig, server, access.authority, "oncall", access.kubernetes)
+    write_atomically(home.trainer_token, access.trainer)
     workspace.write_commands(home, request.programs["kubectl"])
     description = ({"page": page} if page else {}) | {
         "kubeconfig": str(home.kubeconfig),

@@ -6,14 +6,25 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from gpudrill.lab.home import Home, write_atomically
-from gpudrill.schema.errors import LabError, UsageError
+from gpudrill.schema.errors import GpudrillError, LabError, UsageError
 
 REPLY_SECONDS = 120
+SUBMIT_SECONDS = 300  # pods settle, and real nodes are given back
+GLANCE_SECONDS = 10
 RANGE_POINTS = 240
+
+
+class NotStored(LabError):
+    """The lab still has the record."""
+
+
+class Submitted(NamedTuple):
+    record: Path
+    grade: dict[str, Any]  # as `submit --json` prints it
 
 
 class Lab:
@@ -50,10 +61,8 @@ class Lab:
             "PATH": os.pathsep.join([str(self.home.bin), *path]),
         }
 
-    def _post(self, path: str, body: str, headers: dict[str, str]) -> Any:
-        connection = http.client.HTTPConnection(
-            "127.0.0.1", self.port, timeout=REPLY_SECONDS + self.description["nodes"]
-        )
+    def _post(self, path: str, body: str, headers: dict[str, str], seconds: float = REPLY_SECONDS) -> Any:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=seconds + self.description["nodes"])
         try:
             connection.request("POST", path, body.encode(), headers)
             reply = connection.getresponse()
@@ -74,8 +83,11 @@ class Lab:
             )
         return json.loads(text)
 
-    def _call(self, name: str, **arguments: object) -> Any:
-        reply = self._post(f"/lab/{name}", json.dumps(arguments), {"Authorization": self.authorization})
+    def _call(self, name: str, seconds: float = REPLY_SECONDS, **arguments: object) -> Any:
+        return self._call_as(self.authorization, f"/lab/{name}", arguments, seconds)
+
+    def _call_as(self, authorization: str, path: str, arguments: dict[str, object], seconds: float) -> Any:
+        reply = self._post(path, json.dumps(arguments), {"Authorization": authorization}, seconds)
         if "ended" in reply:
             raise self._failure(reply["ended"])
         if "error" in reply:
@@ -96,8 +108,9 @@ class Lab:
             raise UsageError(f"Prometheus refused the query: {reply['error']}")
         return dict(reply["data"])
 
-    def status(self) -> dict[str, Any]:
-        found = self.description | dict(self._call("status"))
+    def status(self, *, looking: bool = False) -> dict[str, Any]:
+        """`looking` is for when the learner asked. Seeing that the page has cleared then goes in the journal."""
+        found = self.description | dict(self._call("status", looking=looking))
         with contextlib.suppress(OSError, ValueError):  # a nap moves an exam's deadline, which the prompt shows
             deadline = int(time.time() + found.get("seconds_left", 0)) - 1
             if found.get("seconds_left") and deadline > int(self.home.deadline.read_text()) + 10:
@@ -110,6 +123,10 @@ class Lab:
 
     def journal(self) -> list[dict[str, Any]]:
         return list(self._call("journal"))
+
+    def desk(self) -> dict[str, Any]:
+        """The status, and all that the learner has written down or been told so far."""
+        return dict(self._call("status")) | dict(self._call("desk"))
 
     def changes(self) -> list[dict[str, Any]]:
         return list(self._call("changes"))
@@ -138,25 +155,54 @@ class Lab:
         return dict(self._call("diagnose", cause=cause, at=at, evidence=evidence, escalate=escalate))
 
     def reveal(self, *, settled: bool = False) -> dict[str, Any]:
-        """The record so far, answers included, after which the attempt counts as solved. `settled` adds the outcome."""
-        return dict(self._call("reveal", settled=settled))
+        """The record so far, answers included, after which the attempt counts as solved. `settled` adds the outcome.
 
-    def submit(self) -> Path:
-        """End the attempt, and return the path of its record."""
-        text = self._call("conclude")
-        record = json.loads(text)
-        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(record["submitted_at"]))
-        path = self.home.attempts / f"{stamp}-{record['scenario']}-{record['seed']}.json"
+        This takes the trainer's credential, which is no part of the learner's address.
+        """
         try:
-            write_atomically(path, text)
+            token = self.home.trainer_token.read_text()
         except OSError as error:
-            raise LabError(
+            raise UsageError(
+                f"The solution needs the trainer's credential, {self.home.trainer_token}: {error.strerror}."
+            ) from None
+        return dict(self._call_as(f"Bearer {token}", "/trainer/reveal", {"settled": settled}, SUBMIT_SECONDS))
+
+    def submit(self) -> Submitted:
+        """End the attempt, if it has not ended. Every call gives the same record and the same grade."""
+        reply = self._call("submit", SUBMIT_SECONDS)
+        path = self.home.attempts / reply["name"]
+        if not path.exists():
+            self._store()
+        self._mark_collected()
+        return Submitted(path, reply["grade"] | {"record": str(path)})
+
+    def collect(self) -> None:
+        """Store the record of an attempt that has ended, unless that has been seen to."""
+        if not self.home.collected.exists() and self._call("phase", GLANCE_SECONDS)["ended"]:
+            self._store()
+            self._mark_collected()
+
+    def _store(self) -> None:
+        kept = self._call("record", SUBMIT_SECONDS)
+        try:
+            if not (path := self.home.attempts / kept["name"]).exists():
+                write_atomically(path, kept["text"])
+        except OSError as error:
+            raise NotStored(
                 f"Cannot save the attempt in {self.home.attempts}: {error.strerror}. Put that right and submit again."
             ) from None
-        for earlier in self.home.attempts.glob(f"*-{record['scenario']}-{record['seed']}.json"):
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                if earlier != path and json.loads(earlier.read_bytes())["paged_at"] == record["paged_at"]:
-                    earlier.unlink()  # this same attempt, saved by a submit that was killed before it could close
-        self._call("close")
-        self.home.deadline.unlink(missing_ok=True)
-        return path
+
+    def _mark_collected(self) -> None:
+        with contextlib.suppress(OSError):  # the record is safe, and asking for it again does no harm
+            self.home.deadline.unlink(missing_ok=True)
+            self.home.collected.touch()
+
+
+def collect(home: Home) -> None:
+    """Before a lab goes or attempts are read. A lab that does not answer has nothing to give."""
+    try:
+        Lab(home).collect()
+    except NotStored:
+        raise
+    except GpudrillError:
+        pass

@@ -1,9 +1,11 @@
 """The parts of a lab that are the same on every backend: Prometheus, the journal and the gateway."""
 
 import asyncio
+from pathlib import Path
 
 import aiohttp
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from gpudrill.content.library import Library
 from gpudrill.controller.incident import Incident, Stage
@@ -17,18 +19,21 @@ from gpudrill.gateway.real_exec import RealExec
 from gpudrill.gateway.ssh import SshServer
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
-from gpudrill.kube.listening import LOOPBACK, Address, needs_token, serve
+from gpudrill.kube.listening import LOOPBACK, Address, has_token, needs_token, serve
 from gpudrill.lab.access import Access
 from gpudrill.lab.attempt import Attempt
 from gpudrill.lab.children import Children
 from gpudrill.lab.credentials import Credentials
 from gpudrill.lab.exporters import Exporters
+from gpudrill.lab.freeze import Freeze, GuardedFleet, LearnersShells
 from gpudrill.lab.home import Home
 from gpudrill.lab.naps import Naps
 from gpudrill.lab.observer import Observer
-from gpudrill.lab.proctor import service_for
+from gpudrill.lab.proctor import Proctor
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.lab.request import Request
+from gpudrill.lab.service import Service
+from gpudrill.lab.submission import Submission
 from gpudrill.lab.survey import Surveyor
 from gpudrill.nodeshell.access import Fleet
 from gpudrill.nodeshell.remote import RunsShells
@@ -67,7 +72,14 @@ class Core:
         )
         self._pace = Pace.of(request.nodes)
         self.naps = Naps()
+        self.freeze = Freeze()
+        self.attempts: Path | None = home.attempts  # None where the lab cannot reach the learner's home
         self.prometheus = Prometheus(home, children, credentials, self._session, library.edition.alert_rules)
+
+    @property
+    def shells_fleet(self) -> Fleet:
+        """The nodes as shells reach them."""
+        return GuardedFleet(self.fleet, self.freeze.why_once_judged)
 
     async def watch_children(self) -> None:
         while True:
@@ -93,22 +105,35 @@ class Core:
         keys, journal, prometheus = self._credentials, self.journal, self.prometheus
         effects = ApiEffects(self._cluster, self.directory, self.fleet)
         proxy = KubernetesProxy(self._session, upstream, keys.gateway, journal, self.facts, effects, real_exec)
-        api_port = await serve([web.route("*", "/{path:.*}", proxy.handle)], tls=keys.server_tls(), at=at[0])
+        api_port = await serve(
+            [web.route("*", "/{path:.*}", proxy.handle)],
+            self.freeze.before_kubernetes(real_containers=real_exec is not None),
+            tls=keys.server_tls(),
+            at=at[0],
+        )
         queries = PrometheusProxy(
             self._session, prometheus.url, prometheus.authorization, keys.queries, journal, self._pace
         )
         attempt = Attempt(incident, await self._observe(incident, queries.evaluate), journal, self._request, self.naps)
-        make_service = service_for(self._request)
-        service = make_service(stage, self._children, journal.entries, attempt, list(incident.manifests.values()))
+        submission = Submission(attempt, journal, stage, self._children, self.freeze, self.attempts)
+        manifests, seconds = list(incident.manifests.values()), self._request.exam_seconds
+        service = Proctor(submission, manifests, seconds) if seconds else Service(submission, manifests)
         await prometheus.evaluate_every(self._pace.rules)
         routes = [
             *queries.routes(),
-            web.post("/ssh", SshServer(self.fleet, shells, journal).handle),
-            web.post("/lab/{name}", service.handle),
+            web.post("/ssh", SshServer(self.fleet, LearnersShells(shells, self.freeze), journal).handle),
+            *service.routes(),
         ]
-        port = await serve(routes, needs_token(keys.control, except_under="/prometheus/"), at=at[1])
+        port = await serve(routes, _needs_its_token(keys), at=at[1])
         return Access(
-            api_port, port, keys.ca.read_text(), keys.gateway, keys.control, keys.queries, self._cluster.writable
+            api_port,
+            port,
+            keys.ca.read_text(),
+            keys.gateway,
+            keys.control,
+            keys.queries,
+            keys.trainer,
+            self._cluster.writable,
         )
 
     async def _observe(self, incident: Incident, evaluate: Evaluate) -> Observer | None:
@@ -118,3 +143,16 @@ class Core:
         observer = Observer(incident, rules, Surveyor(self._cluster, self.fleet, self.facts, evaluate))
         await observer.begin()
         return observer
+
+
+def _needs_its_token(keys: Credentials) -> Middleware:
+    """Prometheus has its token in its path. The trainer's calls take the trainer's, and all else the learner's."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        token = keys.trainer if request.path.startswith("/trainer/") else keys.control
+        if request.path.startswith("/prometheus/") or has_token(request, token):
+            return await handler(request)
+        raise web.HTTPUnauthorized
+
+    return check

@@ -27,6 +27,7 @@ class Credentials:
         self.admin, self.oncall, self.gateway, self.control, self.queries, self.prometheus, self.scraper = (
             secrets.token_hex(20) for _ in range(7)
         )
+        self.trainer = secrets.token_hex(20)  # the one that reaches the answer before submit
         ca_key, key, signing_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
         write_atomically(self.ca, _certificate(ca_key, ca_key))
         write_atomically(self.certificate, _certificate(key, ca_key))

@@ -52,7 +52,7 @@ class Drill:
         return self._lab.status().get("seconds_left")
 
     def alerts(self) -> list[Alert]:
-        return [Alert(found["alert"], found["summary"]) for found in self._lab.status()["alerts"]]
+        return [Alert(found["alert"], found["summary"]) for found in self._lab.status(looking=True)["alerts"]]
 
     def runbook(self, page: str | None = None) -> Runbook:
         content, backend = self._lab.description["content"], self._lab.description["backend"]
@@ -139,4 +139,4 @@ class Drill:
         return Answer(**self._lab.diagnose(cause, at, cited, escalate))
 
     def submit(self) -> Grade:
-        return grade(self._lab.submit())
+        return grade(self._lab.submit().record)

@@ -22,6 +22,7 @@ from gpudrill.lab import access, workspace
 from gpudrill.lab.children import Children
 from gpudrill.lab.control_plane import ControlPlane
 from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.freeze import LearnersShells
 from gpudrill.lab.home import Home
 from gpudrill.lab.request import DRILL_NAME, Request
 from gpudrill.lab.simulation import Simulation
@@ -54,8 +55,9 @@ class EmbeddedLab:
         core = self._core = Simulation(home, request, library, children, credentials, self._cluster, launch)
         self._cluster.start_scheduler = control_plane.start_scheduler
         self._patience = DRILL_SECONDS + 2 * core.world.pace.patience
-        self._shells = Shells(core.fleet)
-        self._kubelet = Kubelet(core.world, self._cluster, Commands(self._shells, core.journal.record_shell))
+        self._shells = Shells(core.shells_fleet)
+        commands = Commands(LearnersShells(self._shells, core.freeze, in_pods=False), core.journal.record_shell)
+        self._kubelet = Kubelet(core.world, self._cluster, commands)
         self._stage = core.stage(self._kubelet)
         self._operator = Operator(kube, self)
 
@@ -93,7 +95,8 @@ class EmbeddedLab:
             ready()
 
     async def _serve_kubelet(self) -> int:
-        routes = KubeletServer(self._kubelet, self._shells, self._core.journal.record_shell).routes()
+        shells = LearnersShells(self._shells, self._core.freeze)
+        routes = KubeletServer(self._kubelet, shells, self._core.journal.record_shell).routes()
         routes += usage.UsageServer(self._kubelet, self._core.world).routes()
         return await serve(routes, tls=self._credentials.server_tls(clients_need_certificate=True))
 

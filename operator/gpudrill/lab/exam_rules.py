@@ -1,6 +1,8 @@
 """What an exam in progress forbids in its home. The rules inside a drill are in `proctor`."""
 
 import contextlib
+import json
+from typing import Any
 
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
@@ -8,12 +10,20 @@ from gpudrill.schema.errors import GpudrillError, UsageError
 
 
 def seconds_left(home: Home) -> float | None:
-    """Of an exam's drill that has not been handed in. None if the home has no such drill, or its lab has failed."""
+    """Of an exam's drill that has not ended. None if the home has no such drill, or its lab has failed."""
     with contextlib.suppress(GpudrillError):
         status = Lab(home).status()
-        if status["state"] == "paged":
+        if status["state"] == "paged" and not status.get("ended"):
             return status.get("seconds_left")
     return None
+
+
+def standing(home: Home) -> dict[str, Any]:
+    """The last status of the exam that the lab's drill belongs to, with that `drill`'s number. Empty outside one."""
+    try:
+        return dict(json.loads(home.standing.read_bytes()))
+    except FileNotFoundError:
+        return {}
 
 
 def refuse_another_lab(home: Home) -> None:

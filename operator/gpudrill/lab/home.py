@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,12 +31,15 @@ class Home:
         self.failure_log = self.root / "last-failure.log"
         self.lab = self.root / "lab"  # `down` removes all of this
         self.private = self.lab / "private"
+        self.trainer_token = self.private / "trainer.token"
         self.logs = self.lab / "logs"
         self.workspace = self.lab / "workspace"
         self.bin = self.lab / "bin"
         self.kubeconfig = self.lab / "kubeconfig"
         self.address = self.lab / "address.json"
         self.deadline = self.lab / "deadline"  # of an exam's open drill, for the prompt
+        self.standing = self.lab / "exam-standing.json"  # of the exam that this lab's drill belongs to
+        self.collected = self.lab / "collected"  # marks a lab whose record has been seen in `attempts`
         self.in_cluster = self.lab / "in-cluster"  # marks a lab that runs in a cluster, with no process here
         self.cluster = self.root / "cluster.json"  # the real cluster that was last drilled on
         self.kind = self.root / "kind"  # the kind cluster's files, which outlast a drill
@@ -53,15 +57,13 @@ class Home:
             ) from None
 
     @contextlib.contextmanager
-    def lock(self, name: str) -> Iterator[int | None]:
-        """Hold a lock for as long as the block and the process last. Gives its descriptor, or None if it is taken."""
+    def lock(self, name: str, patience: float = 0) -> Iterator[int | None]:
+        """Hold a lock while the block and the process last. Gives its descriptor, or None if it stays taken."""
+        deadline = time.monotonic() + patience
         with (self.root / f".{name}.lock").open("a+") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                yield None
-            else:
-                yield file.fileno()
+            while not (held := _take(file.fileno())) and time.monotonic() < deadline:
+                time.sleep(0.02)
+            yield file.fileno() if held else None
 
     def running_pid(self) -> int | None:
         """The lab's process. It holds a lock, so a stale file or a reused pid cannot be mistaken for it."""
@@ -76,10 +78,18 @@ class Home:
         return None
 
 
+def _take(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def write_atomically(path: Path, text: str) -> None:
     """The file is whole or absent, and only its owner can read it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
             file.write(text)

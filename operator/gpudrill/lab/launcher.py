@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from gpudrill.lab import binaries, exam_rules, room
-from gpudrill.lab.api import Lab
+from gpudrill.lab.api import Lab, collect
 from gpudrill.lab.children import PORT_TAKEN
 from gpudrill.lab.home import Home
 from gpudrill.lab.options import Options as Options
@@ -53,6 +53,7 @@ def start(
 ) -> Lab:
     """Start a lab in place of any that has no open drill. Nothing is touched until the options have proved sound."""
     home = home or Home()
+    collect(home)  # the last attempt has a say in what is drawn
     request = request_for(options, home)
     if options.exam_seconds is None:
         exam_rules.refuse_another_lab(home)
@@ -119,6 +120,7 @@ def _launcher(home: Home, options: Options, backend: str) -> _Launch:
 
 
 def refuse_during_a_drill(home: Home) -> None:
+    collect(home)
     with contextlib.suppress(LabError):
         if home.is_up() and home.address.exists() and Lab(home).status()["state"] == "paged":
             raise UsageError(
@@ -162,13 +164,10 @@ def _launch(home: Home, request: Request, progress: Callable[[str], None]) -> No
 @contextlib.contextmanager
 def _lab_lock(home: Home) -> Iterator[int]:
     """Another command that is only looking holds the lock for an instant, so try for a moment."""
-    for _ in range(100):
-        with home.lock("lab") as lock:
-            if lock is not None:
-                yield lock
-                return
-        time.sleep(0.02)
-    raise LabError("Another lab is running in this home. Stop it with `gpudrill down`.")
+    with home.lock("lab", patience=2) as lock:
+        if lock is None:
+            raise LabError("Another lab is running in this home. Stop it with `gpudrill down`.")
+        yield lock
 
 
 def _keep_logs(home: Home) -> None:
@@ -195,6 +194,7 @@ def stop(home: Home | None = None) -> bool:
 
 def end(home: Home) -> bool:
     """Stop the lab and remove its files, but keep a kind cluster for the next drill."""
+    collect(home)
     pid = home.running_pid()
     if home.kind.exists():
         from gpudrill.lab.kind.launcher import end_drill

@@ -30,6 +30,8 @@ def places(incident: Incident) -> list[str]:
 def resolve_place(incident: Incident, given: str) -> str:
     layout, directory, known = incident.stage.hardware.layout(), incident.stage.directory, places(incident)
     text = re.sub(rf"(?:^|(?<=/)){_KINDS}", "", given.strip().lower()).rstrip("/")
+    if not text:
+        raise UsageError(f"There is no place named {given!r}. Give its name too.")
     if text in known or text in incident.roles.values():
         return text
     if found := re.search(r"[0-9a-f]{8}(?:-[0-9a-f]{0,12}){0,4}$", text):
@@ -91,7 +93,7 @@ def resolve_team(incident: Incident, given: str, place: str = "") -> str:
             (
                 team
                 for team in incident.stage.cluster.namespaces
-                if team.partition("-")[2] == text and team in incident.scenario.teams
+                if text and team.partition("-")[2] == text and team in incident.scenario.teams
             ),
             text,
         )

@@ -1,107 +1,194 @@
-"""The lab's control API, which `api.Lab` calls. It is private to this package: programs use `api.Lab` or the CLI."""
+"""The lab's control API, which `api.Lab` calls. It is private to this package: programs use `api.Lab` or the CLI.
 
-import dataclasses
+The learner's calls and the trainer's are served apart, each behind a credential of its own. None of the learner's tells
+the answer until `submit` has ended the attempt.
+"""
+
+import inspect
+import json
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
+import pydantic_core
 from aiohttp import web
+from pydantic import BaseModel, ValidationError, create_model
 
-from gpudrill.controller.incident import Stage
 from gpudrill.grading import coaching
-from gpudrill.lab.attempt import Attempt
-from gpudrill.lab.children import Children
+from gpudrill.lab import views
+from gpudrill.lab.submission import Graded, Kept, Submission
 from gpudrill.schema.errors import GpudrillError, LabError, UsageError
+from gpudrill.schema.facts import Fact
+from gpudrill.schema.model import Model
 from gpudrill.schema.objects import Object
-from gpudrill.schema.record import Entry
+from gpudrill.schema.record import Diagnosis, Record
+from gpudrill.schema.storing import storable
+
+Call = Callable[..., Awaitable[Any]]
 
 
-@dataclasses.dataclass
+@dataclass(frozen=True, slots=True)
+class DeskEntry(views.Entry):
+    broad: bool
+    acted: bool
+    change: bool
+
+
 class Service:
-    stage: Stage
-    children: Children
-    entries: list[Entry]
-    attempt: Attempt
-    manifests: list[Object]
+    def __init__(self, submission: Submission, manifests: list[Object]) -> None:
+        self._submission = submission
+        self._attempt = submission.attempt
+        self._journal = submission.journal
+        self._manifests = manifests
+        self._changes_seen_through = 0  # how many effects there had been when `status` last showed the page cleared
 
-    async def handle(self, request: web.Request) -> web.Response:
-        call: Callable[..., Awaitable[Any]] | None = getattr(self, f"call_{request.match_info['name']}", None)
-        if call is None:
-            raise web.HTTPNotFound
-        try:
-            return web.json_response({"result": await call(**await request.json())})
-        except Exception as error:
-            try:
-                self.children.check()  # a call that was cut off says less than the death that cut it
-            except LabError as death:
-                return web.json_response({"ended": str(death)}, status=503)
-            if not isinstance(error, GpudrillError):
-                raise
-            return web.json_response({"error": str(error), "exit_status": error.exit_status}, status=400)
-
-    async def call_status(self) -> Object:
-        alerts = [
-            {"alert": found["labels"]["alertname"], "summary": found["annotations"].get("summary", "")}
-            for found in await self.stage.firing_alerts()
+    def routes(self) -> list[web.RouteDef]:
+        learners: list[Call] = [
+            *(self.phase, self.status, self.journal, self.desk, self.workspace, self.changes, self.ask),
+            *(self.hint, self.guide, self.choices, self.diagnose, self.submit, self.record),
         ]
-        return {"state": self.attempt.state, "alerts": alerts}
+        return [self._route("lab", call) for call in learners] + [self._route("trainer", self.reveal)]
 
-    async def call_journal(self) -> list[Object]:
-        return [entry.model_dump(include={"id", "at", "command"}) for entry in self.entries]
+    def _route(self, side: str, call: Call) -> web.RouteDef:
+        message = _arguments(call)
 
-    async def call_desk(self) -> Object:
+        async def handle(request: web.Request) -> web.Response:
+            try:
+                result = await call(**_read(message, await request.read()))
+                return web.json_response({"result": pydantic_core.to_jsonable_python(result)})
+            except Exception as error:
+                try:
+                    self._submission.children.check()  # a call that was cut off says less than the death that cut it
+                except LabError as death:
+                    return web.json_response({"ended": str(death)}, status=503)
+                if not isinstance(error, GpudrillError):
+                    raise
+                return web.json_response({"error": str(error), "exit_status": error.exit_status}, status=400)
+
+        return web.post(f"/{side}/{call.__name__}", handle)
+
+    def _open(self) -> Record:
+        """The record of an attempt that can still change."""
+        if why := self._submission.freeze.why:
+            raise UsageError(why)
+        return self._attempt.record
+
+    async def phase(self) -> Object:
+        """`ended` says how, from the moment of it. The state is `submitted` once the record is made too."""
+        return {"state": self._attempt.state, "ended": self._submission.ended}
+
+    async def status(self, looking: bool = False) -> Object:
+        """`looking` is for when the learner asked, and will see the reply."""
+        changes = self._changes_so_far()
+        alerts = [
+            views.Alert(found["labels"]["alertname"], found["annotations"].get("summary", ""))
+            for found in await self._submission.stage.firing_alerts()
+        ]
+        if looking and self._changes_seen_through < changes == self._changes_so_far():
+            self._note_if_cleared(alerts)
+        return await self.phase() | {"alerts": alerts}
+
+    def _changes_so_far(self) -> int:
+        return sum(len(entry.effects) for entry in self._journal.entries)
+
+    def _note_if_cleared(self, alerts: list[views.Alert]) -> None:
+        if self._attempt.state != "paged" or self._submission.ended:
+            return
+        page = self._attempt.record.page.alert
+        if all(found.alert != page for found in alerts):
+            self._changes_seen_through = self._changes_so_far()
+            self._journal.add_facts(self._journal.open("status"), [Fact(page.lower(), "alert.firing", False)])
+
+    async def journal(self) -> list[views.Entry]:
+        return [views.Entry(entry.id, entry.at, entry.command) for entry in self._journal.entries]
+
+    async def desk(self) -> Object:
         """All that the learner has written down or been told so far. Nothing in it depends on the answer."""
         entries = [
-            entry.model_dump(include={"id", "at", "command", "broad"})
-            | {"acted": bool(entry.effects), "change": entry.could_harm}
-            for entry in self.entries
+            DeskEntry(entry.id, entry.at, entry.command, entry.broad, bool(entry.effects), entry.could_harm)
+            for entry in self._journal.entries
         ]
-        return {"journal": entries} | self.attempt.so_far()
+        return {"journal": entries} | self._attempt.so_far()
 
-    async def call_changes(self) -> list[Object]:
-        return self.attempt.changes()
+    async def workspace(self) -> list[Object]:
+        return self._manifests
 
-    async def call_ask(self, team: str) -> Object:
-        return self.attempt.ask(team)
+    async def changes(self) -> list[views.Change]:
+        return [views.Change(**found) for found in self._attempt.changes()]
 
-    async def call_hint(self) -> list[str]:
-        return self.attempt.hint()
+    async def ask(self, team: str) -> Object:
+        return self._attempt.ask(_given("team", team))
 
-    async def call_guide(self) -> Object:
-        if self.attempt.record.mode != "guided":
+    async def hint(self) -> list[str]:
+        self._open()
+        return self._attempt.hint()
+
+    async def guide(self) -> object:
+        if self._open().mode != "guided":
             raise UsageError(
                 "This drill is not guided. `gpudrill hint` helps here, "
                 "and `gpudrill start --guided` begins one that is."
             )
-        return dataclasses.asdict(coaching.guide(self.attempt.concluded()))
+        return coaching.guide(self._attempt.concluded())
 
-    async def call_choices(self) -> Object:
-        return self.attempt.choices()
+    async def choices(self) -> Object:
+        return self._attempt.choices()
 
-    async def call_diagnose(
-        self, cause: str | None, at: str | None, evidence: list[int] | None, escalate: str | None
-    ) -> Object:
-        return self.attempt.diagnose(cause, at, evidence, escalate).model_dump()
+    async def diagnose(
+        self,
+        cause: str | None = None,
+        at: str | None = None,
+        evidence: list[int] | None = None,
+        escalate: str | None = None,
+    ) -> Diagnosis:
+        self._open()
+        for kind, text in (("cause", cause), ("place", at), ("team", escalate)):
+            if text is not None:
+                _given(kind, text)
+        return self._attempt.diagnose(cause, at, evidence, escalate)
 
-    async def call_reveal(self, settled: bool) -> Object:
+    async def submit(self) -> Graded:
+        self._submission.begin("submit", time.time())
+        return await self._submission.graded()
+
+    async def record(self) -> Kept:
+        """For a client to store, where the lab could not."""
+        if not self._submission.ended:
+            raise UsageError("The record comes after you submit.")
+        self._submission.begin("submit", time.time())
+        return await self._submission.kept()
+
+    async def reveal(self, settled: bool = False) -> Record:
         """The record with its answers. After this the attempt no longer counts as the learner's own."""
-        self.attempt.record.mode = "solved"
+        self._open().mode = "solved"
         if not settled:
-            return self.attempt.record.model_dump(mode="json")
-        await self.stage.let_pods_settle()
-        await self.attempt.find_signs()
-        return self.attempt.concluded().model_dump(mode="json")
+            return storable(self._attempt.record)
+        await self._submission.stage.let_pods_settle()
+        await self._attempt.find_signs()
+        return storable(self._attempt.concluded())
 
-    async def call_workspace(self) -> list[Object]:
-        return self.manifests
 
-    async def call_conclude(self) -> str:
-        """The finished record. The attempt stays open until the caller has saved it and calls `close`."""
-        _ = self.attempt.record  # refuse at once if there is nothing to submit
-        await self.stage.let_pods_settle()
-        await self.attempt.find_signs()
-        self.children.check()
-        return self.attempt.concluded().model_dump_json()
+def _arguments(call: Call) -> type[BaseModel]:
+    """The message that a call takes, as its signature declares it."""
+    fields: dict[str, Any] = {
+        name: (found.annotation, ... if found.default is found.empty else found.default)
+        for name, found in inspect.signature(call).parameters.items()
+    }
+    return create_model(call.__name__, __base__=Model, **fields)
 
-    async def call_close(self) -> None:
-        self.attempt.submitted = True
-        await self.stage.close()
+
+def _read(message: type[BaseModel], body: bytes) -> dict[str, Any]:
+    try:
+        return dict(message.model_validate(json.loads(body)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{'.'.join(map(str, first['loc'])) or 'The arguments'}: {first['msg']}.") from None
+    except (ValueError, RecursionError):
+        raise UsageError("A call takes a JSON object of its arguments.") from None
+
+
+def _given(kind: str, text: str) -> str:
+    if not text.strip():
+        raise UsageError(f"The {kind} is empty. Give its name.")
+    return text

@@ -7,6 +7,7 @@ each kept by its lab from the page to the submit.
 
 import contextlib
 import dataclasses
+import json
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -14,11 +15,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from gpudrill.assessment import choosing, digests, exams
-from gpudrill.assessment.results import Result, SetDrill, release, tidy_name
+from gpudrill.assessment.results import Result, SetDrill, read_result, release, tidy_name
 from gpudrill.assessment.verdicts import Row, judge
 from gpudrill.content import library
 from gpudrill.lab import binaries, exam_rules, launcher, result_file
-from gpudrill.lab.api import Lab
+from gpudrill.lab.api import Lab, collect
 from gpudrill.lab.drill import Drill
 from gpudrill.lab.home import Home, write_atomically
 from gpudrill.schema.errors import LabError, UsageError
@@ -26,6 +27,7 @@ from gpudrill.schema.model import Model
 from gpudrill.schema.record import read_record
 
 SHORTEST_DRILL_SECONDS = 1
+TURN_SECONDS = 10  # to wait for another command's step
 
 
 class _State(Model):
@@ -130,6 +132,8 @@ class Sitting:
         if self.settle():
             return None
         with self._step():
+            if self.result:
+                return None
             if self._state.open is not None:
                 return Lab(self._home)
             drills = self._state.result.drills
@@ -140,10 +144,12 @@ class Sitting:
             except LabError as error:
                 drills[index].lab_failures += 1
                 self._save()
-                raise LabError(f"{error} This costs you nothing. Try again with `gpudrill exam`.") from None
+                why = str(error).replace(drills[index].scenario, "this drill")
+                raise LabError(f"{why} This costs you nothing. Try again with `gpudrill exam`.") from None
             self._state.open, self.begun_again = index, drills[index].lab_failures > 0
             self._save()
             write_atomically(self._home.deadline, f"{int(time.time() + lab.status()['seconds_left']) - 1}\n")
+            self._publish(drill=sum(drill.record is not None for drill in drills) + 1)
             return lab
 
     def settle(self) -> bool:
@@ -165,25 +171,36 @@ class Sitting:
     def _step(self) -> Iterator[None]:
         """One step at a time in a home, each from the file as it is now."""
         self._home.create()
-        with self._home.lock("exam") as held:
+        with self._home.lock("exam", TURN_SECONDS) as held:
             if held is None:
                 raise UsageError("Another gpudrill command is working on this exam. Wait for it to end.")
             stored = _load(self._home)
-            if (stored and stored.result.started_at) != (self._state.result.started_at if self._saved else None):
+            ours = self._state.result.started_at if self._saved else None
+            if (stored and stored.result.started_at) != ours and not self._take_up_the_result():
                 raise UsageError("Another gpudrill command has begun or ended an exam in this home meanwhile.")
             if stored:
                 self._state = stored.model_copy(update={"options": self._state.options})
             yield
 
+    def _take_up_the_result(self) -> bool:
+        """Whether another command, or the console, has finished this very sitting."""
+        if path := exam_rules.standing(self._home).get("result"):
+            result, _ = read_result(Path(path))
+            if result.started_at == self._state.result.started_at:
+                self._state.result = result
+                self._finished(result, Path(path))
+        return self.result is not None
+
     def _take_stock(self, *, hand_in: bool) -> None:
+        if self.result:
+            return
         state, left = self._state, exam_rules.seconds_left(self._home)
-        if left is not None and state.open is not None and (hand_in or not left):
-            try:
+        if left is not None and state.open is not None and hand_in:
+            with contextlib.suppress(LabError):  # it counts as a failure of the lab, unless `collect` finds the record
                 Lab(self._home).submit()
-            except LabError:
-                if not hand_in and exam_rules.seconds_left(self._home) is not None:
-                    raise  # the lab still has the attempt, so it can be submitted again
             left = None
+        if left is None:
+            collect(self._home)
         for index, drill in enumerate(state.result.drills):
             fresh = [path for path in _records(self._home, drill.scenario, drill.seed) if path.name not in state.known]
             if fresh and not drill.record:
@@ -198,6 +215,14 @@ class Sitting:
             self._write_result("time")
         elif all(drill.record for drill in state.result.drills):
             self._write_result("complete")
+        else:
+            self._publish()
+
+    def _publish(self, drill: int | None = None) -> None:
+        """For the console, and for a submit that is repeated after the exam's own file has gone."""
+        if self._home.address.exists():
+            drill = drill or exam_rules.standing(self._home).get("drill")
+            write_atomically(self._home.standing, json.dumps(self.status() | {"drill": drill}))
 
     def _launch(
         self, drill: SetDrill, progress: Callable[[str], None] | None, downloading: binaries.Progress | None
@@ -229,11 +254,24 @@ class Sitting:
         if not result.finished_at:  # so that a step which is taken again writes the same file
             result.finished_at, result.ended = time.time(), ended
             self._save()
-        self.result = result_file.write(result, self._state.out, self._home)
-        self.row, _ = judge(result)
-        self.row.file = str(self.result)
+        result = result.without_the_unplayed()
+        path = result_file.write(result, self._state.out, self._home)
+        self._finished(result, path)
+        self._publish()
         self._home.exam.unlink()
-        return self.result
+        return path
+
+    def _finished(self, result: Result, path: Path) -> None:
+        self.result, (self.row, _) = path, judge(result)
+        self.row.file = str(path)
+
+
+def after_submit(home: Home) -> dict[str, Any]:
+    """Take the lab's attempt into its exam, and give the exam's status. The last one writes the result."""
+    if sitting := Sitting.resume(home, launcher.Options()):
+        sitting.settle()
+        return sitting.status()
+    return {name: value for name, value in exam_rules.standing(home).items() if name != "drill"}
 
 
 def _learner(name: str) -> str:
@@ -243,7 +281,7 @@ def _learner(name: str) -> str:
         raise UsageError(f"Give your name with --name: {error}.") from None
 
 
-def _records(home: Home, scenario: str, seed: int) -> list[Path]:
+def _records(home: Home, scenario: str, seed: int | None) -> list[Path]:
     return sorted(path for path in home.attempts.glob("*.json") if path.stem.partition("-")[2] == f"{scenario}-{seed}")
 
 

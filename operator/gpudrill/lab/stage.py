@@ -189,9 +189,9 @@ class LabStage:
     async def firing_alerts(self) -> list[Object]:
         return await self._prometheus.firing_alerts()
 
-    async def let_pods_settle(self) -> None:
+    async def let_pods_settle(self) -> bool:
         self._kubelet.cut_back_offs_short()  # they would restart within the half hour that is judged
-        await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS + self.cluster.patience)
+        return await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS + self.cluster.patience)
 
     async def close(self) -> None:
         """The lab stays as it is, for the learner to look at."""

@@ -11,7 +11,7 @@ from gpudrill.assessment.mastery import Progress, progress_in
 from gpudrill.assessment.report import Report, report_on
 from gpudrill.content import library
 from gpudrill.lab import launcher
-from gpudrill.lab.api import Lab
+from gpudrill.lab.api import Lab, collect
 from gpudrill.lab.drill import Drill
 from gpudrill.lab.home import Home
 from gpudrill.lab.sitting import Sitting
@@ -65,7 +65,8 @@ def down(*, home: Location | None = None) -> bool:
 def progress(*, backend: str | None = None, content: Location | None = None, home: Location | None = None) -> Progress:
     options = _options(backend=backend, content=content)
     loaded = library.load(options.content, backend=options.chosen_backend)
-    return progress_in(Home(_path(home)).attempts, loaded.on(options.chosen_backend))
+    collect(place := Home(_path(home)))
+    return progress_in(place.attempts, loaded.on(options.chosen_backend))
 
 
 def exam(

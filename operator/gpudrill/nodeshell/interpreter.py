@@ -121,7 +121,8 @@ class Shell:
         """Take in what the child did to files, and pass on what matters beyond this place."""
         if actions := self.mirror.accept(changes, run.witness):
             for action in actions:
-                await run.act(self.visit, action)
+                if reason := (await run.act(self.visit, action)).reason:
+                    self.mirror.notes[reason] = None
             await self.visit.look()
             self.mirror.regenerate(force=True)
         await self.report_disk_use(run)

@@ -1,6 +1,6 @@
 // The diagnosis form. Each part is saved in the lab as it is given, so the terminal sees the same one.
 
-import { failure, field, h, load, nothing, put, select, suggesting } from "./dom.js";
+import { failure, field, h, load, nothing, put, select, suggesting, worded } from "./dom.js";
 import { MOST_CITED, call, cite, diagnose, editsDone, follow, lab, poll } from "./lab.js";
 import { link } from "./route.js";
 
@@ -15,7 +15,7 @@ export function diagnosis() {
       ending.abort();
       ending = new AbortController();
       if (state === "paged") load(body, async () => form(await call("choices"), ending.signal));
-      else if (state === "submitted") put(body, recap(), h("a.button", { href: link("debrief") }, "Read the debrief"));
+      else if (state === "submitted") put(body, afterwards(ending.signal));
       else put(body, nothing("This lab has no drill. Begin one with gpudrill start."));
     },
   );
@@ -79,6 +79,26 @@ function form(choices, signal) {
   ];
 }
 
+function afterwards(signal) {
+  const standing = h("div", { role: "status" });
+  // Nobody submitted a drill whose time ran out, and the exam's result waits for that.
+  if (lab.desk.ended === "time") call("submit").then(poll, (error) => put(standing, failure(error)));
+  follow(
+    (desk) => desk.exam,
+    (exam) => put(standing, exam && examStanding(exam)),
+    signal,
+  );
+  return [recap(), standing, h("a.button", { href: link("debrief") }, "Read the debrief")];
+}
+
+function examStanding({ state, drill, drills, row, result }) {
+  if (state !== "finished") return h("p", worded(`Drill ${drill} of ${drills} has ended. Go on with \`gpudrill exam\`.`));
+  return [
+    h("p", h("strong", `The exam is over: ${row.verdict}.`), ` You passed ${row.passed} of ${drills}, and it needs ${row.needed}.`),
+    h("p.result-file", "Send this file to your trainer: ", h("code", result)),
+  ];
+}
+
 function recap() {
   const given = (part) => [lab.desk.diagnosis[part]].flat().join(", ");
   return h(
@@ -88,9 +108,13 @@ function recap() {
 }
 
 /** These come from the journal's form alone, and say nothing of whether the answer is right. */
-function warnings({ journal, diagnosis: { evidence } }) {
-  const cited = journal.filter((entry) => evidence.includes(entry.id));
+function warnings({ journal, diagnosis: answer }) {
+  const cited = journal.filter((entry) => answer.evidence.includes(entry.id));
+  const missing = Object.keys(PARTS).filter((part) => !answer[part].length);
   return [
+    missing.length &&
+      `Not given: ${missing.map((part) => PARTS[part]).join(", ")}. ` +
+        "A missing part scores nothing, and without the cause, the place and evidence the attempt fails.",
     cited.length &&
       cited.every((entry) => entry.broad) &&
       "You have cited only overviews, which are not evidence by themselves. Use Cite on the panel that shows the cause.",
@@ -109,19 +133,25 @@ function confirmation() {
   const go = h("button.primary", { onclick: submit }, "Submit");
   const dialog = h(
     "dialog",
-    { "aria-label": "Submit", onclose: () => dialog.remove() },
+    { "aria-label": "Submit", onclose: closed, oncancel: (event) => go.disabled && event.preventDefault() },
     h("h2", "End the drill and get your grade?"),
     recap(),
     warnings(lab.desk).map((text) => h("p.warning", text)),
     status,
     h(".actions", back, go),
   );
+  // A browser lets a second Escape through, whatever the first was told.
+  function closed() {
+    if (go.disabled) dialog.showModal();
+    else dialog.remove();
+  }
   async function submit() {
     go.disabled = back.disabled = true;
     put(status, h("p.aside", "Letting pods settle, then seeing whether it holds…"));
     try {
       await call("submit");
       await poll();
+      go.disabled = false;
       dialog.close();
     } catch (error) {
       go.disabled = back.disabled = false;

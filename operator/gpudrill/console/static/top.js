@@ -57,12 +57,14 @@ export function startTop() {
 }
 
 function tick() {
-  const { state, now, heardAt, paged_at: pagedAt, seconds_left: left } = lab.desk;
+  const { state, now, heardAt, paged_at: pagedAt, seconds_left: left, exam } = lab.desk;
   const since = (Date.now() - heardAt) / 1000;
-  let text = state === "submitted" ? "Submitted" : "";
+  const which = exam?.drill ? `Exam, drill ${exam.drill} of ${exam.drills}` : "Exam";
+  let text = "";
+  if (state === "submitted") text = exam?.state === "finished" ? "The exam is over" : exam ? `${which}: submitted` : "Submitted";
   if (state === "paged" && !lab.lost) {
     if (left === undefined) text = `${span(now + since - pagedAt)} since the page`;
-    else text = left > since ? `Exam: ${span(left - since)} left` : "Exam: this drill has ended";
+    else text = left > since ? `${which}: ${span(left - since)} left` : `${which}: ended`;
   }
   put(byId("clock"), text);
 }

@@ -98,7 +98,7 @@ class ClusterLab:
             )
             core = self._core
             opened = await core.open_gateway(
-                stage, incident, upstream, Shells(core.fleet), RealExec(core.journal, core.fleet.counters_of, ())
+                stage, incident, upstream, Shells(core.shells_fleet), RealExec(core.journal, core.fleet.counters_of, ())
             )
             workspace.write_manifests(self._home, incident.manifests.values())
             access.publish(self._home, self._request, opened, incident.page.model_dump() if incident.page else None)

@@ -93,18 +93,19 @@ class RealStage:
     async def firing_alerts(self) -> list[Object]:
         return await self.prometheus.firing_alerts()
 
-    async def let_pods_settle(self) -> None:
+    async def let_pods_settle(self) -> bool:
         """Then watch for a while, since the outcome is what was measured."""
         # A container that is waiting to be restarted may be about to find its fault gone, but only minutes from now.
         backed_off = [pod for pod in self.cluster.pods if self._is_work(pod) and _has_crashed(pod)]
         for pod in backed_off:
             await self.cluster.kube.delete(path_of("Pod", objects.key(pod)))
         await wait_for(lambda: not any(self.cluster.pods.get(objects.key(pod)) for pod in backed_off), 10)
-        await wait_for(
+        settled = await wait_for(
             lambda: self.cluster.controllers_are_done() and not any(map(self._is_moving, self.cluster.pods)),
             REST_SECONDS,
         )
         await asyncio.sleep(WATCHED_SECONDS)
+        return settled
 
     def _is_work(self, pod: Object) -> bool:
         return self.directory.is_work(self.directory.subject(objects.key(pod))) and not objects.is_finished(pod)

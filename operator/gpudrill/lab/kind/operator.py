@@ -30,6 +30,7 @@ from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.listening import serve
 from gpudrill.lab.children import Children
 from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.freeze import GuardedFleet
 from gpudrill.lab.home import Home
 from gpudrill.lab.kind import names, reset
 from gpudrill.lab.kind.aliases import aliases
@@ -88,6 +89,7 @@ class KindVenue:
         core = self._core = Simulation(
             self._home, request, content, self._children, self._credentials, cluster, launcher
         )
+        core.attempts = None
         core.prometheus.start()
         await reset.clear(kube)
         await reset.restore_nodes(kube, core.world.hosts.values())
@@ -108,11 +110,13 @@ class KindVenue:
         world, token = core.world, secrets.token_hex(20)
         storage = StorageServer(world.volumes, self._home.private / "shard")
         twins = Twins(world, cluster, launcher, storage, reset.namespaces())
-        agents = Agents(world, self._kube, core.fleet, token)
+        # Real containers run their own commands, so whatever acts on a node from outside the model is the learner.
+        fleet = GuardedFleet(core.fleet, lambda: core.freeze.why)
+        agents = Agents(world, self._kube, fleet, token)
         self._shells = RemoteShells(lambda node: (agents.address_of(node), SHELL_PORT), token)
         core.exporters.move_to_agents(lambda node: f"{agents.address_of(node)}:{EXPORTER_PORT}", twins.on_fleet)
         self._credentials.scraper = token
-        door = Door(world, cluster, twins, core.fleet, self._shells, core.journal.record_shell)
+        door = Door(world, cluster, twins, fleet, self._shells, core.journal.record_shell)
         await serve(agents.routes(), at=(self._address, OPERATOR_PORT))
         await asyncio.start_server(storage.serve, self._address, link.STORAGE_PORT)
         await asyncio.start_server(door.serve, self._address, link.PORT, limit=1 << 20)
