@@ -13,6 +13,7 @@ from attempts import GPU, JOB, NODE, PAGED, STEPS, attempt
 from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import FIELDS, Fact
 from gpudrill.schema.record import Difference, Entry, read_record
+from gpudrill.schema.rules import Verification
 from gpudrill.schema.storing import storable
 
 RELEASED = labs.ROOT / "tests/grading/record-v1.json"
@@ -47,9 +48,12 @@ def test_what_is_stored_reads_back_and_grades(tmp_path, seed):
         record.state += [Fact(rng.choice(TEXTS), "speed", value) for value in NUMBERS]
         record.differences = [Difference(subject=JOB, setting="image", was=None, now="x")]
         record.differences[0].now = rng.choice(TEXTS)
+        sign = Verification(subject=JOB, field="step.slowdown", below=1.1)
+        record.truths[0].signs = [sign, *(sign.model_copy(update={"below": value}) for value in NUMBERS[:4])]
         record.gpu_hours_lost = rng.choice(NUMBERS)
         graded(record, tmp_path / "record.json")
         stored = read_record(tmp_path / "record.json")
+        assert stored.truths[0].signs == [sign]
         assert len(stored.journal[3].effects) == len(record.journal[3].effects)
         assert [entry.facts[0] for entry in stored.journal[:3]] == [step[0] for step in STEPS[:3]]
 

@@ -18,7 +18,10 @@ _OBSERVED = {"journal", "state", "differences", "activity", "losses", "diagnoses
 def storable(record: Record, largest: int = LARGEST_RECORD) -> Record:
     """The record as it will be read back. Its JSON is no longer than `largest` bytes."""
     observed = _plain(record.model_dump(include=_OBSERVED, warnings=False))
-    sound = Record.model_validate(record.model_dump(exclude=_OBSERVED) | observed)
+    given = record.model_dump(exclude=_OBSERVED, warnings=False)
+    for truth in given["truths"]:  # a sign that had lost a bound would be met by any reading
+        truth["signs"] = [sign for sign in truth["signs"] if _plain(sign) == sign]
+    sound = Record.model_validate(given | observed)
     excess = _size(sound) - largest
     journal: dict[int, Entry | None] = {entry.id: entry for entry in sound.journal}
     for cut in _cuts(sound) if excess > 0 else ():
