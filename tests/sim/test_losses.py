@@ -295,3 +295,15 @@ def test_going_back_past_damaged_weights_is_free_and_going_back_further_is_not(f
     for path in sound:
         change(world, path)
     assert files(world) and lost(world) == [("checkpoint", JOB, 0)]
+
+
+def test_going_back_to_the_best_checkpoint_is_free_though_later_ones_are_sound():
+    world = worlds.new_world()
+    clip(world)
+    worlds.run(world, 1470)
+    *_, best, _, newest = world.volumes["checkpoints"].checkpoints.values()
+    best.score = 1
+    pod = clip(world, "--resume-from=best")
+    world.losses.clear()
+    worlds.run(world, 15)
+    assert (newest.good, pod.program.run.step, lost(world)) == (True, best.step, [])
