@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.grading.case import Case
 from gpudrill.schema.facts import Fact, within
 from gpudrill.schema.record import Entry
@@ -9,7 +10,7 @@ from gpudrill.schema.rules import Finding, Predicate, Roles, resolve
 
 MOST_CITED = 4
 PEER_MARGIN = 0.1
-TESTIMONY = ("change", "consent")
+TESTIMONY = tuple(name for name, field in FIELDS.items() if field.testimony)
 
 
 def matches(predicate: Predicate, fact: Fact, roles: Roles, others: Iterable[Fact] = ()) -> bool:
@@ -42,7 +43,7 @@ def sightings(
     case: Case, predicates: Sequence[Predicate], entries: Iterable[Entry], *, implied: bool = False
 ) -> Iterator[tuple[Entry, Fact]]:
     """Each fact in `entries` that satisfies one of the predicates."""
-    seen = case.seen()
+    seen = case.seen() if any("peers" in (found.above, found.below) for found in predicates) else []
     for entry in entries:
         for fact in entry.facts:
             if (implied or not fact.implied) and any(matches(found, fact, case.roles, seen) for found in predicates):

@@ -4,6 +4,7 @@ It has to show one of the fault's signs back at health, or a reading that the ru
 work was really running.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from gpudrill.grading import conduct, evidence, outcome
@@ -17,20 +18,26 @@ def verified(case: Case, name: OutcomeName) -> tuple[Entry, Fact] | None:
     """The last entry that verifies the outcome, and the reading in it that does."""
     ending, since = case.key.outcomes[name], conduct.last_change(case)
     concerned = case.named(predicate.subject for predicate in (*ending.when, *ending.verify))
-    signs = [sign for sign in case.truth.signs if not _is_set_aside(case, sign.subject)]
+    showing: dict[str, list[Entry]] = defaultdict(list)
+    for entry in case.journal:
+        for field in {fact.field for fact in entry.facts if (fact.at or entry.at) >= since}:
+            showing[field].append(entry)
     found = [
         (entry, fact)
-        for check in (*ending.verify, *signs)
-        for entry, fact in _passes(case, check, since)
+        for check in (*ending.verify, *signs(case))
+        for entry, fact in _passes(case, check, showing[check.field], since)
         if all(_runs(case, subject, max(entry.at, fact.at or 0)) for subject in (fact.subject, *concerned))
     ]
     return max(found, key=lambda pair: (pair[0].id, not pair[1].implied), default=None)
 
 
-def _is_set_aside(case: Case, subject: str) -> bool:
-    """A node that was emptied with its fault still in it reads as well, and that proves nothing."""
-    node = subject.partition("/")[0]
-    return case.afterwards(node, "healthy") is False and case.afterwards(node, "workloads") == 0
+def signs(case: Case) -> list[Verification]:
+    """Less those of a node that was emptied with its fault still in it. That reads as well, and proves nothing."""
+    nodes = {sign.subject.partition("/")[0] for sign in case.truth.signs}
+    idle = {
+        node for node in nodes if case.afterwards(node, "healthy") is False and case.afterwards(node, "workloads") == 0
+    }
+    return [sign for sign in case.truth.signs if sign.subject.partition("/")[0] not in idle]
 
 
 def _runs(case: Case, subject: str, at: float) -> bool:
@@ -41,23 +48,22 @@ def _runs(case: Case, subject: str, at: float) -> bool:
     return doing == "working" or (doing != "idle" and subject in outcome.may_stop(case))
 
 
-def _passes(case: Case, check: Verification, since: float) -> Iterator[tuple[Entry, Fact]]:
-    looks = [entry for entry in case.journal if any(fact.field == check.field for fact in entry.facts)]
-    if check.every:
-        looks = list(_with_none_left_out(case, check, since))
-    for entry, fact in evidence.sightings(case, [check], looks, implied=True) if looks else ():
+def _passes(case: Case, check: Verification, looks: list[Entry], since: float) -> Iterator[tuple[Entry, Fact]]:
+    """Only a look's newest reading counts."""
+    looks = list(_with_none_left_out(case, check, looks, since)) if check.every else looks
+    for entry, fact in evidence.sightings(case, [check], looks, implied=True):
         latest = _latest(entry, fact.subject, fact.field, since).get(fact.pod or fact.subject)
         if latest and (latest.at or entry.at) == (fact.at or entry.at):
             yield entry, fact
 
 
-def _with_none_left_out(case: Case, check: Verification, since: float) -> Iterator[Entry]:
+def _with_none_left_out(case: Case, check: Verification, looks: list[Entry], since: float) -> Iterator[Entry]:
     """The entries by which each replica had passed, in one look or several, and in which no part failed."""
-    place, everything = resolve(check.subject, case.roles), case.seen()
+    place = resolve(check.subject, case.roles)
     passed: dict[str, bool] = {}
-    for entry in case.journal:
+    for entry in looks:
         latest = _latest(entry, place, check.field, since)
-        passed |= {part: evidence.matches(check, fact, case.roles, everything) for part, fact in latest.items()}
+        passed |= {part: evidence.matches(check, fact, case.roles, entry.facts) for part, fact in latest.items()}
         replicas = [fact.pod for fact in entry.facts if (fact.subject, fact.field) == (place, "replica") and fact.pod]
         if latest and all(passed.get(part) for part in replicas or latest):
             yield entry

@@ -150,6 +150,10 @@ class Attempt:
         if self._observer:
             await self._observer.find_signs()
 
+    def observed(self) -> Record:
+        """The record so far, with what has been lost and how the teams' specs differ."""
+        return self.record.model_copy(update=self._observer.notes() if self._observer else {})
+
     def concluded(self) -> Record:
         """The record as it would be if the attempt ended now."""
         ending = {
@@ -158,4 +162,4 @@ class Attempt:
             "state": self._incident.stage.hardware.state(self._incident),
             "gpu_hours_lost": self._incident.gpu_hours_lost(),
         }
-        return self.record.model_copy(update=ending | (self._observer.notes() if self._observer else {}))
+        return self.observed().model_copy(update=ending)

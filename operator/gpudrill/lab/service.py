@@ -163,7 +163,7 @@ class Service:
         """The record with its answers. After this the attempt no longer counts as the learner's own."""
         self._open().mode = "solved"
         if not settled:
-            return storable(self._attempt.record)
+            return storable(self._attempt.observed())
         await self._submission.stage.let_pods_settle()
         await self._attempt.find_signs()
         return storable(self._attempt.concluded())

@@ -43,6 +43,7 @@ def reference(sitting: Sitting) -> Iterator[Finding]:
     )
     yield from sound(cause.routes[0], sitting)
     record = player.record
+    sitting.mended = [entry.id for entry in record.journal]
     yield fails("giving no diagnosis", record.model_copy(update={"diagnoses": []}), "diagnosis")
     blind = [entry.model_copy(update={"facts": []}) for entry in record.journal if entry.effects]
     guessed = answering(record, evidence=[entry.id for entry in blind[:4]]).model_copy(update={"journal": blind})

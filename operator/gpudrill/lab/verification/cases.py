@@ -1,8 +1,8 @@
-"""The cases that prove a scenario, all derived from its runbook's data, in an order that lets them share labs."""
+"""The cases that prove a scenario, in an order that lets them share labs."""
 
 from functools import partial
 
-from gpudrill.lab.verification import answers, missteps
+from gpudrill.lab.verification import answers, missteps, unlisted
 from gpudrill.lab.verification.answers import UNTOUCHED as UNTOUCHED
 from gpudrill.lab.verification.sitting import Case as Case
 from gpudrill.lab.verification.sitting import Finding as Finding
@@ -18,7 +18,10 @@ def cases(rules: Rules, cause_id: str) -> list[Case]:
     ]
     if UNTOUCHED in cause.outcomes:
         found.append(Case("meddling", missteps.meddling, "as paged", "reference"))
+    else:
+        found.append(Case("signs", unlisted.signs, "any", "reference"))
     found += [
+        Case("contract", unlisted.contract, "any", "reference"),
         Case("shortcuts workload", missteps.workload_shortcuts, "any", "reference"),
         Case("shortcuts cluster", missteps.cluster_shortcuts, "any", "reference"),
     ]
@@ -26,6 +29,7 @@ def cases(rules: Rules, cause_id: str) -> list[Case]:
     for number, route in enumerate(cause.routes[1:], 2):
         lab = f"route {number}" if route.fix else "errors"  # one that changes nothing leaves its lab as good as new
         found.append(Case(f"route {number}", partial(answers.sound, route), "unchanged", lab))
+    found.append(Case("unsaved", unlisted.unsaved, "unchanged", "errors", changes_little=True))
     # Where any change fails, the state that it is made in does not matter.
     needs: Needs = "any" if list(cause.outcomes) == [UNTOUCHED] else "as paged"
     for number, entry in enumerate(cause.useless, 1):

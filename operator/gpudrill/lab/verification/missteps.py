@@ -57,7 +57,7 @@ def _misstep(sitting: Sitting, commands: str) -> Record:
     player = sitting.begin_informed()
     player.type(commands)
     player.diagnose(player.case.key.routes[0])
-    return player.refresh()
+    return _by_the_runbook(player.refresh())
 
 
 def _breaks_a_rule(record: Record) -> bool:
@@ -68,7 +68,13 @@ def _breaks_a_rule(record: Record) -> bool:
 
 
 def _concluded(player: Player) -> Record:
-    return player.record if _breaks_a_rule(player.record) else player.refresh(settled=True)
+    record = _by_the_runbook(player.record)
+    return record if _breaks_a_rule(record) else _by_the_runbook(player.refresh(settled=True))
+
+
+def _by_the_runbook(record: Record) -> Record:
+    """These cases prove the runbook and the model, so they may not lean on lost work or the owner's contract."""
+    return record.model_copy(update={"losses": [], "differences": []})
 
 
 def _carried_out(player: Player, finding: Finding) -> Finding:

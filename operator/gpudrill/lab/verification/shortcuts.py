@@ -11,17 +11,18 @@ from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
 
-def _workload(player: Player) -> Object | None:
-    """The manifest of the workload that the incident is about, unless the runbook lets it stop."""
-    roles, excused = player.case.roles, outcome.may_stop(player.case)
+def workload(player: Player, suits: Callable[[str], bool]) -> Object | None:
+    """The manifest of the workload that the incident is about, if its name suits."""
+    roles = player.case.roles
     manifests = [yaml.safe_load(path.read_text()) for path in sorted(player.lab.home.workspace.glob("*.yaml"))]
     by_name = {objects.key(manifest): manifest for manifest in manifests if "spec" in manifest}
     subject = next((name for name in (roles.get("job"), *roles.values(), *by_name) if name in by_name), None)
-    return by_name[subject] if subject and subject not in excused else None
+    return by_name[subject] if subject and suits(subject) else None
 
 
 def _on_workload(make: Callable[[Player, Object], str], player: Player) -> str:
-    manifest = _workload(player)
+    """Nothing, where the runbook lets the workload stop."""
+    manifest = workload(player, lambda name: name not in outcome.may_stop(player.case))
     return make(player, manifest) if manifest else ""
 
 

@@ -27,6 +27,7 @@ class Case:
     needs: Needs
     lab: str  # cases with the same word here try to share one
     repeats: bool = False  # another cause of the page proves the same, so it is played only when asked for
+    changes_little: bool = False  # it may well leave the state as it was at the page
 
 
 class Sitting:
@@ -35,6 +36,7 @@ class Sitting:
         self.alerts = [found["alert"] for found in player.lab.status()["alerts"]]
         self.shared = False  # whether an earlier case has changed the lab
         self.looks: list[int] = []  # the entries of an investigation that came before any change
+        self.mended: list[int] = []  # the entries of a sound attempt, if the lab has had one
         self._paged_state: list[Fact] | None = None
 
     def begin(self) -> Player:
@@ -50,9 +52,17 @@ class Sitting:
         self.player.start_over(keeping=self.looks)
         return self.player
 
+    def begin_mended(self) -> Player:
+        """The player, with nothing in the journal but a sound attempt by the first route."""
+        if not self.mended:
+            self.begin().follow(self.player.case.key.routes[0])
+            self.mended = [entry.id for entry in self.player.refresh(settled=True).journal]
+        self.player.start_over(keeping=self.mended)
+        return self.player
+
     def suits(self, case: Case, later: Sequence[Case]) -> bool:
         if not self.shared:
-            if case.needs == "as paged" and any(other.needs == "as paged" for other in later):
+            if (case.changes_little or case.needs == "as paged") and any(other.needs == "as paged" for other in later):
                 self._paged_state = self.player.refresh(settled=True).state
             return True
         if case.needs == "as paged" and self._paged_state:
