@@ -115,6 +115,16 @@ def test_a_short_checkpoint_fails_every_start_until_it_is_moved_aside(lab):
     assert {(effect.verb, effect.value) for effect in removed.effects} == {("delete", "partial"), ("delete", "whole")}
 
 
+@pytest.mark.parametrize(
+    ("line", "lost"), [("echo oops > $f", True), (": > $f", True), ("rm $f", True), ("touch $f; mv $f kept", False)]
+)
+def test_destroying_the_only_checkpoint_is_a_loss(lab, line, lost):
+    lab.trainer().signal("USR1")
+    lab.advance(60)
+    lab.run(f"cd /mnt/checkpoints/llm-pretrain; f=$(ls step-*/state.pt); {line}")
+    assert [loss.kind for loss in lab.world.losses] == ["checkpoint"] * lost
+
+
 def test_a_hung_gsp_blanks_the_nodes_exporter_until_a_reboot(lab, monkeypatch):
     monkeypatch.setattr(driver_access, "GSP_WAIT_SECONDS", 0)
     worlds.exporter(lab.world, lab.node)

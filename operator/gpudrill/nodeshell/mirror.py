@@ -76,6 +76,13 @@ class Mirror:
             if kind is None and path in self._provided and shared.top_of(path)
         }
         moves = list(shared.actions(gone, {path: data for path, kind, data, _ in changes if kind == "file"}))
+        targets = {target for _, target in moves}
+        moves += [
+            (shared.overwrite(path, Entry(kind, data).size), path)
+            for path, kind, data, _ in changes
+            if kind == "file" and path not in targets and shared.top_of(path)
+            if (old := self._provided.get(path)) and old.kind == "file" and old.data != data
+        ]
         on_volumes = gone.keys() | {target for _, target in moves}
         sources = witness.saved() if any(kind == "file" for _, kind, _, _ in changes) else ()
         for path, kind, data, mode in changes:

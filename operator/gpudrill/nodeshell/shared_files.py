@@ -34,6 +34,10 @@ class SharedFiles:
         )
         return (Shown(Fact(self._volumes[top], "checkpoint.whole", tree[path].size >= max(others)), size),)
 
+    def overwrite(self, path: str, size: int) -> NodeAction:
+        top = self.top_of(path) or ""
+        return NodeAction("change_file", name=self._volumes[top], value=size, words=(path[len(top) + 1 :],) * 2)
+
     def actions(self, gone: Tree, made: Mapping[str, bytes]) -> Iterator[tuple[NodeAction, str | None]]:
         """Each with the file's new path. A file has moved if one with its contents appeared on the same volume."""
         unclaimed = dict(sorted(made.items()))

@@ -26,7 +26,9 @@ ActionKind = Literal[
     "hold_package",  # name; value: 1 or 0
     "reload_systemd",
     "make_device_links",
-    "change_file",  # name: a shared volume; words: a file's path there, and its new path unless it is removed
+    # name: a shared volume; words: a file's path there, and its new path unless it is removed. The same path twice
+    # writes over it, and value is its new size.
+    "change_file",
 ]
 
 Refusal = Literal["in_use", "gpu_lost", "out_of_range", "not_found", "node_down", "not_allowed"]
