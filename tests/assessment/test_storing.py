@@ -10,8 +10,9 @@ import pytest
 import gpudrill
 import labs
 from attempts import GPU, JOB, NODE, PAGED, STEPS, attempt
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.schema.effects import Effect
-from gpudrill.schema.facts import FIELDS, Fact
+from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Difference, Entry, read_record
 from gpudrill.schema.rules import Verification
 from gpudrill.schema.storing import storable
@@ -60,6 +61,11 @@ def test_what_is_stored_reads_back_and_grades(tmp_path, seed):
 
 def test_a_sound_record_is_stored_as_it_is():
     assert storable(attempt()) == attempt()
+
+
+def test_a_grade_says_when_pods_never_settled(tmp_path):
+    assert not graded(attempt().model_copy(update={"settled": False}), tmp_path / "record.json").settled
+    assert "still starting or stopping" in labs.Cli(tmp_path).run("grade", tmp_path / "record.json").stdout
 
 
 def test_a_journal_that_is_too_large_loses_what_the_grade_does_not_need(tmp_path):

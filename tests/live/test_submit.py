@@ -129,7 +129,7 @@ def test_nothing_gets_through_or_counts_from_the_instant_of_submit(cli):
 
     record = read_record(path)
     assert called < record.submitted_at < frozen
-    assert (record.mode, record.diagnoses, record.hints) == ("named", [], [])
+    assert (record.mode, record.diagnoses, record.hints, record.settled) == ("named", [], [], True)
     cut_off = sorted(record.journal[looks:], key=lambda entry: entry.command)
     assert [(entry.command.split()[0], len(entry.effects)) for entry in cut_off] == [("kubectl", 0), ("ssh", 1)]
     cleared = [entry.facts for entry in record.journal if entry.command == "status"]
