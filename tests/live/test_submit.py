@@ -88,6 +88,9 @@ def test_nothing_gets_through_or_counts_from_the_instant_of_submit(cli):
     cli.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "huge"}, "spec": {"containers": [HUGE]}})
     cli.kubectl("describe", "pod", "huge")
     cli.kubectl("wait", "pod/huge", "--for=condition=Ready")
+    script = "nvidia-smi -i 0 -pl 400; sleep 600"
+    cli.kubectl("debug", "node/gpu-02", "--image=busybox", "--profile=sysadmin", "--", "sh", "-c", script)
+    labs.eventually(lambda: cli.run("ssh", "gpu-02", LIMIT.format(0)).stdout == "400.00\n")
     running = begin(cli, "ssh", "gpu-01", "nvidia-smi -i 0 -pl 300; sleep 600; nvidia-smi -i 1 -pl 300")
     idle, inside = (
         begin(cli, "ssh", "gpu-01"),
@@ -131,7 +134,11 @@ def test_nothing_gets_through_or_counts_from_the_instant_of_submit(cli):
     assert called < record.submitted_at < frozen
     assert (record.mode, record.diagnoses, record.hints, record.settled) == ("named", [], [], True)
     cut_off = sorted(record.journal[looks:], key=lambda entry: entry.command)
-    assert [(entry.command.split()[0], len(entry.effects)) for entry in cut_off] == [("kubectl", 0), ("ssh", 1)]
+    assert [(entry.command.split()[1], len(entry.effects)) for entry in cut_off] == [
+        ("debug", 1),
+        ("exec", 0),
+        ("gpu-01", 1),
+    ]
     cleared = [entry.facts for entry in record.journal if entry.command == "status"]
     assert cleared == [[Fact("jobnotstarted", "alert.firing", False)]] * 2
 

@@ -50,7 +50,7 @@ class SetDrill(Model):
 
 
 class Result(Model):
-    # Version 1 differs only in holding records of version 1, which migrate themselves.
+    # Version 1 holds records of version 1, which migrate themselves.
     version: Annotated[Literal[1, 2], AfterValidator(lambda _: RESULT_VERSION)] = 2
     kind: Literal["exam-result"] = "exam-result"
     gpudrill: str

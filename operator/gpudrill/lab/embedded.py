@@ -56,7 +56,7 @@ class EmbeddedLab:
         self._cluster.start_scheduler = control_plane.start_scheduler
         self._patience = DRILL_SECONDS + 2 * core.world.pace.patience
         self._shells = Shells(core.shells_fleet)
-        commands = Commands(LearnersShells(self._shells, core.freeze, in_pods=False), core.journal.record_shell)
+        commands = Commands(LearnersShells(self._shells, core.freeze, by_kubelet=True), core.journal.record_shell)
         self._kubelet = Kubelet(core.world, self._cluster, commands)
         self._stage = core.stage(self._kubelet)
         self._operator = Operator(kube, self)

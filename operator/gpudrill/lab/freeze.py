@@ -111,17 +111,18 @@ async def _tracked(work: Awaitable[_Result], among: set[asyncio.Future[Any]]) ->
 
 @dataclass(frozen=True)
 class LearnersShells:
-    """With `in_pods` false, what runs inside a container is the pod's own doing, and goes on as the pod does."""
+    """`by_kubelet` is for pods' own commands. They go on as their pods do, but for scripts that act on a node."""
 
     shells: RunsShells
     freeze: Freeze
-    in_pods: bool = True
+    by_kubelet: bool = False
 
     async def run(
         self, place: Place, command: str | Sequence[str] | None, terminal: Terminal, record: Recorder | None = None
     ) -> int:
         shell = functools.partial(self.shells.run, place, command, terminal, record)
-        return await (shell() if place.container and not self.in_pods else self.freeze.run_shell(shell, terminal))
+        is_the_pods = self.by_kubelet and (place.container or record is None)  # a probe has no record
+        return await (shell() if is_the_pods else self.freeze.run_shell(shell, terminal))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from gpudrill.schema import frames
 _RECORD = TypeAdapter(CommandRecord)
 _LARGEST_RECORD = 64 << 20
 _RESIZE_SECONDS = 0.5
+_LAST_RECORD_SECONDS = 5
 
 
 class RunsShells(Protocol):
@@ -52,10 +53,27 @@ class RemoteShells:
                     record(_RECORD.validate_json(payload))
         except (OSError, asyncio.IncompleteReadError):
             return NODE_DOWN
+        except asyncio.CancelledError:
+            for sender in senders:
+                sender.cancel()
+            if record:
+                await _hear_last_record(reader, writer, record)
+            raise
         finally:
             for sender in senders:
                 sender.cancel()
             writer.close()
+
+
+async def _hear_last_record(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, record: Recorder) -> None:
+    """A line that is cut off may have acted already. The agent says so once it hears that the session is over."""
+    with contextlib.suppress(OSError, asyncio.IncompleteReadError):
+        writer.write_eof()
+        async with asyncio.timeout(_LAST_RECORD_SECONDS):
+            while True:
+                channel, payload = await read_frame(reader, _LARGEST_RECORD)
+                if channel == frames.RECORD:
+                    record(_RECORD.validate_json(payload))
 
 
 async def _send_input(terminal: Terminal, writer: asyncio.StreamWriter) -> None:
@@ -102,3 +120,4 @@ async def answer(
         finally:
             running.cancel()
             listening.cancel()
+            await asyncio.wait([running])  # for the record of a line that was cut off
