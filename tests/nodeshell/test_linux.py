@@ -145,11 +145,14 @@ def test_curl_shows_the_exporters_facts(lab):
     readings = observe.snapshot(lab.world, lab.node).gpus[3].readings
     facts = lab.run("""curl -s http://127.0.0.1:9400/metrics | grep 'gpu="3"'""").facts
     values = {fact.field: fact.value for fact in facts}
-    assert {fact.subject for fact in facts if fact.field != "label.renamed"} == {"gpu-01/gpu3"}
+    assert {fact.subject for fact in facts if fact.field != "label.renamed"} == {
+        "gpu-01/gpu3",
+        f"{trainer.spec.namespace}/{trainer.spec.pod}",
+    }
     assert (values["clock.sm"], values["temperature"]) == (readings.sm_clock, readings.temperature)
     assert (values["power.limit"], values["throttle.thermal"]) == (700.0, False)
     own = {fact.field: fact.value for fact in lab.run("curl -s localhost:8000/metrics", trainer).facts}
-    assert own == {"step.slowdown": pytest.approx(1, abs=0.05), "data.wait": pytest.approx(0, abs=0.05)}
+    assert (own["step.slowdown"], own["data.wait"]) == pytest.approx((1, 0), abs=0.05)
 
 
 def test_large_files_fill_the_disk_and_are_not_stored(lab):

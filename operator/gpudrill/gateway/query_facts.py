@@ -29,6 +29,7 @@ POINTS_IN_ALL = 30_000  # a smaller result is read at every point, up to these
 MOST_METRICS = 6  # a query that returns more different metrics than this is a dump
 _RISES = ("rate", "irate", "increase", "delta", "idelta", "deriv", "changes")
 _SUMMARIES = tuple(f"{name}_over_time" for name in ("avg", "min", "max", "last", "quantile"))
+_FOLDS: dict[str, Callable[[list[float]], float]] = {"max": max, "min": min, "sum": sum}
 _OWN_RISE = re.compile(r"\b(rate|increase|delta)(\([^\[]*)\[\w+\]")
 # The labels by which a row is told to be of a series. dcgm-exporter's `pod` is its own, and so is not among a GPU's.
 _GPU_LABELS = [
@@ -199,8 +200,10 @@ class _Look:
                 if values not in rows_with:
                     continue
                 printed = None if any_time else {at for place in rows_with[values] for at in self.rows[place].points}
-                folded = _folded({index: named[index][1] for index in members}, self.selector.fold, printed)
-                subjects = {named[index][0] for index in members}
+                subjects, fold = {named[index][0] for index in members}, self.selector.fold
+                if fold == "sum" and (len(subjects) > 1 or FIELDS[reading.field].computed):
+                    fold = "avg"  # the field is one subject's, or a ratio, and the sum is neither
+                folded = _folded({index: named[index][1] for index in members}, fold, printed)
                 if len(subjects) == 1 or (reading.about.endswith("pod") and len(set(map(_stem, subjects))) == 1):
                     for index, points in folded.items():
                         shown[index] |= points
@@ -291,12 +294,11 @@ def _folded(members: Mapping[int, Line], fold: str, printed: set[float] | None) 
                 moments[at][index] = value
     folded: dict[int, Points] = defaultdict(dict)
     for at, values in moments.items():
-        if not fold or len(set(values.values())) == 1:
+        if not fold or (fold != "sum" and len(set(values.values())) == 1):
             for index, value in values.items():
                 folded[index][at] = value
             continue
-        numbers = list(values.values())
-        value = max(numbers) if fold == "max" else min(numbers) if fold == "min" else statistics.fmean(numbers)
+        value = _FOLDS.get(fold, statistics.fmean)(list(values.values()))
         folded[min((abs(own - value), index) for index, own in values.items())[1]][at] = value
     return folded
 

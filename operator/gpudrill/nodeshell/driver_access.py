@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from gpudrill.evidence import driver
+from gpudrill.evidence.subjects import Node, Workload
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
 from gpudrill.schema.actions import NodeAction
-from gpudrill.schema.facts import Fact
 
 GSP_WAIT_SECONDS = 18  # three calls time out, at 6 s each
 VERSION_MISMATCH = 18
@@ -24,7 +25,7 @@ async def _open_driver(call: Call, name: str) -> int | None:
     """The exit status, if the tool gets no further. A container keeps the libraries that it started with."""
     node, container = call.node, call.container
     if container and not container.spec.daemon and container.started_at < node.software.cut_off_before:
-        denied = Shown(Fact(container.spec.workload, "gpu.access", False), "Unknown Error")
+        denied = Shown(driver.GPU_ACCESS.of(Workload(container.spec.workload), False), "Unknown Error")
         await call.print(Line("Failed to initialize NVML: Unknown Error", (denied,)))
         return UNKNOWN_ERROR
     # dcgmi asks a host engine that has the driver open already. Only its diagnostic is a new process.
@@ -46,7 +47,7 @@ async def _mismatch(call: Call, name: str) -> int:
     node = call.node
     if name != "nvidia-smi":
         raise NotModelled("how it fails on a node where nvidia-smi cannot start")
-    shown = Shown(Fact(node.name, "driver.matches", False), "mismatch")
+    shown = Shown(driver.DRIVER_MATCHES.of(Node(node.name), False), "mismatch")
     await call.print(
         Line("Failed to initialize NVML: Driver/library version mismatch", (shown,)),
         f"NVML library version: {node.software.libraries.rpartition('.')[0]}",

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from gpudrill.evidence import fabric
+from gpudrill.evidence.subjects import Node, Port, Workload
 from gpudrill.nodeshell.tool import Call, Line, Shown
 from gpudrill.schema.bandwidth import has_verbs
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import ContainerSnapshot, HostProcess, LogLine, NodeSnapshot
 
 _NOT_RESPONDING = "not responding"
@@ -27,15 +28,19 @@ def library_cache(container: ContainerSnapshot | None, others: list[str]) -> lis
     trains = container is not None and "ml/trainer:" in container.spec.image
     present = container is None or (trains and has_verbs(container.spec.image))
     lines = others + [f"\t{name} (libc6,x86-64) => {_LIBRARY_FOLDER}/{name}" for name in _RDMA_LIBRARIES if present]
-    shown = (Shown(Fact(container.spec.workload, "rdma.library", present), "libs"),) if container and trains else ()
+    shown = (
+        (Shown(fabric.RDMA_LIBRARY.of(Workload(container.spec.workload), present), "libs"),)
+        if container and trains
+        else ()
+    )
     return [Line(f"{len(lines)} libs found in cache `/etc/ld.so.cache'", shown), *map(Line, lines)]
 
 
 def in_kernel_line(node: NodeSnapshot, entry: LogLine) -> tuple[Shown, ...]:
     if entry.text.startswith("nfs: server") and _NOT_RESPONDING in entry.text:
-        return (Shown(Fact(node.name, "mount.responding", False, entry.at), _NOT_RESPONDING),)
+        return (Shown(fabric.MOUNT_RESPONDING.of(Node(node.name), False, entry.at), _NOT_RESPONDING),)
     return tuple(
-        Shown(Fact(f"{node.name}/{port.name}", "adapter.failed", True, entry.at), words)
+        Shown(fabric.ADAPTER_FAILED.of(Port.on(node.name, port.name), True, entry.at), words)
         for words in _ADAPTER_FAILURES
         if words in entry.text
         for port in node.ports
@@ -48,20 +53,20 @@ def in_module_line(node: NodeSnapshot, name: str, users: list[str]) -> tuple[Sho
     if name not in (_PEER_MEMORY, "nvidia", "ib_core"):
         return ()
     loaded = _PEER_MEMORY in node.modules
-    return (Shown(Fact(node.name, "peer.memory", loaded), _PEER_MEMORY if loaded else ",".join(users)),)
+    return (Shown(fabric.PEER_MEMORY.of(Node(node.name), loaded), _PEER_MEMORY if loaded else ",".join(users)),)
 
 
 def in_process_row(node: NodeSnapshot, process: HostProcess, cells: Iterable[str]) -> tuple[Shown, ...]:
     if process.name == "pt_data_worker" and process.state in cells:
-        return (Shown(Fact(node.name, "loader.blocked", process.state == "D"), process.state),)
+        return (Shown(fabric.LOADER_BLOCKED.of(Node(node.name), process.state == "D"), process.state),)
     return ()
 
 
 def in_frame(node: NodeSnapshot, process: HostProcess, frame: str) -> tuple[Shown, ...]:
     function, container = frame.partition(" ")[0], node.container(process.container)
     if container and function in ("barrier", "end_epoch"):
-        return (Shown(Fact(container.spec.workload, "rank.finished", True), function),)
-    return (Shown(Fact(node.name, "loader.blocked", True), function),) if function == "read_sample" else ()
+        return (Shown(fabric.RANK_FINISHED.of(Workload(container.spec.workload), True), function),)
+    return (Shown(fabric.LOADER_BLOCKED.of(Node(node.name), True), function),) if function == "read_sample" else ()
 
 
 async def wait_for_file_server(call: Call, kinds: Iterable[str]) -> None:

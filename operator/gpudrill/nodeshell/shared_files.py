@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from gpudrill.evidence import driver
+from gpudrill.evidence.subjects import Volume
 from gpudrill.nodeshell.tool import Shown
 from gpudrill.nodeshell.tree import Tree, absolute, under
 from gpudrill.schema.actions import NodeAction
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import NodeSnapshot
 
 _SAVE = re.compile(r"(.*)/step-\d+/state\.pt")
@@ -32,7 +33,7 @@ class SharedFiles:
         others = (
             entry.size for other, entry in tree.items() if (found := _SAVE.fullmatch(other)) and found[1] == save[1]
         )
-        return (Shown(Fact(self._volumes[top], "checkpoint.whole", tree[path].size >= max(others)), size),)
+        return (Shown(driver.CHECKPOINT_WHOLE.of(Volume(self._volumes[top]), tree[path].size >= max(others)), size),)
 
     def overwrite(self, path: str, size: int) -> NodeAction:
         top = self.top_of(path) or ""

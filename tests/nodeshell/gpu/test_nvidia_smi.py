@@ -206,11 +206,11 @@ def test_heat_is_shown_for_the_hot_gpu_alone(bench, args):
         (
             "",
             "reachable ecc.uncorrectable temperature power.draw power.limit power.share utilization mig.enabled "
-            "compute.mode",
+            "compute.mode gpu.memory",
         ),
-        ("dmon -c 1", "power.draw temperature utilization clock.sm clock.share"),
+        ("dmon -c 1", "power.draw temperature temperature.memory utilization utilization.memory clock.sm clock.share"),
         ("-q -d CLOCK", "reachable clock.sm clock.share"),
-        ("-q -d ECC,ROW_REMAPPER", "reachable ecc.uncorrectable remap.pending remap.failed"),
+        ("-q -d ECC,ROW_REMAPPER", "reachable ecc.uncorrectable remap.pending remap.failed remap.rows"),
         ("--query-gpu=power.default_limit,power.max_limit,clocks.max.sm,pcie.link.width.max --format=csv", "reachable"),
     ],
 )

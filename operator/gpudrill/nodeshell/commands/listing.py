@@ -5,6 +5,8 @@ import posixpath
 import stat
 from collections.abc import Iterator
 
+from gpudrill.evidence import training
+from gpudrill.evidence.subjects import Workload
 from gpudrill.nodeshell import fabric
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.commands.base import command
@@ -14,7 +16,6 @@ from gpudrill.nodeshell.linux.sizes import human
 from gpudrill.nodeshell.shared_files import SharedFiles
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, resolve, under
-from gpudrill.schema.facts import Fact
 
 _TYPES = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK, "device": stat.S_IFCHR}
 _HALF_A_YEAR = 182.6 * 86400
@@ -158,7 +159,11 @@ async def du(call: ShellCall) -> int:
                 amount = human(size) if "h" in options else math.ceil(size / (2**20 if "m" in options else 2**10))
                 shown = []
                 if call.container and any(under(found, path) and found.endswith("/state.pt") for found in kept):
-                    shown.append(Shown(Fact(call.container.spec.workload, "checkpoint.durable", False), str(amount)))
+                    shown.append(
+                        Shown(
+                            training.CHECKPOINT_DURABLE.of(Workload(call.container.spec.workload), False), str(amount)
+                        )
+                    )
                 await call.print(Line(f"{amount}\t{name.rstrip('/') + inner if inner else name}", tuple(shown)))
     return status
 

@@ -4,6 +4,8 @@ import math
 import posixpath
 import re
 
+from gpudrill.evidence import hosts, training
+from gpudrill.evidence.subjects import Node, Workload
 from gpudrill.nodeshell import fabric
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.commands.base import command
@@ -13,7 +15,6 @@ from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.linux.sizes import human, parse_size
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.nodeshell.tree import hollow
-from gpudrill.schema.facts import Fact
 
 WRITE_RATE = 2.1e9
 _LONGEST_WRITE_SECONDS = 5.0  # slow things are shortened
@@ -65,7 +66,11 @@ async def df(call: ShellCall) -> int:
         shown = []
         if row[6] == "/dev/shm" and (container := call.container):
             size = mounts.holding(every, "/dev/shm").size / 2**20
-            shown.append(Shown(Fact(container.spec.workload, "shm.size", size), row[2]))
+            shown.append(Shown(training.SHM_SIZE.of(Workload(container.spec.workload), size), row[2]))
+        for disk in (disk for disk in call.node.disks if (disk.mountpoint, None) == (row[6], call.container_id)):
+            shown.append(
+                Shown(hosts.DISK_FREE.of(Node(call.node.name), (disk.size_bytes - disk.used_bytes) / 2**30), row[4])
+            )
         await call.print(Line(text, tuple(shown)))
     return int(bool(missing))
 

@@ -2,9 +2,11 @@
 
 import hashlib
 
+from gpudrill.evidence import gpus
+from gpudrill.evidence.field import Field, V
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.tool import Shown
-from gpudrill.schema.facts import Fact, Value, gpu_subject
-from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, HostProcess, NodeSnapshot
+from gpudrill.schema.snapshot import GpuSnapshot, HostProcess, NodeSnapshot
 
 VBIOS = "96.00.A5.00.01"
 SUBSYSTEM_ID = "16C1"
@@ -14,12 +16,6 @@ SOCKETS = 2
 ADAPTER_TYPE = "MT4129"
 ADAPTER_BOARD = "MT_0000000838"
 ADAPTER_FIRMWARE = "28.41.1000"
-THROTTLES = {
-    "throttle.thermal": ClockEvent.SW_THERMAL | ClockEvent.HW_THERMAL,
-    "throttle.power": ClockEvent.SW_POWER_CAP,
-    "throttle.brake": ClockEvent.HW_POWER_BRAKE,
-    "throttle.locked": ClockEvent.APPLICATION_CLOCKS,
-}
 
 
 def bus_of(address: str) -> int:
@@ -51,23 +47,23 @@ def users(node: NodeSnapshot, gpu: int) -> list[HostProcess]:
     return [process for process in node.processes if process.gpu == gpu]
 
 
-def shows(node: NodeSnapshot, gpu: int, field: str, value: Value, text: str, at: float | None = None) -> Shown:
+def shows(node: NodeSnapshot, gpu: int, field: Field[V, Gpu], value: V, text: str, at: float | None = None) -> Shown:
     """A fact about a GPU, by the node's own index."""
-    kept = value if isinstance(value, bool | str) else float(value)
-    return Shown(Fact(gpu_subject(node.name, gpu), field, kept, at), text)
+    return Shown(field.of(Gpu.on(node.name, gpu), value, at), text)
 
 
-def reads(node: NodeSnapshot, gpu: int, field: str, value: Value, text: str) -> tuple[Shown, ...]:
+def reads(node: NodeSnapshot, gpu: int, field: Field[V, Gpu], value: V, text: str) -> tuple[Shown, ...]:
     """As `shows`. A clock or a power limit also shows its share of the model's own, which means the same on any GPU."""
     model, shown = node.gpus[gpu].model, shows(node, gpu, field, value, text)
-    wholes = {
-        "clock.sm": ("clock.share", model.max_sm_clock),
-        "power.limit": ("power.share", model.default_power_limit),
-    }
-    share, whole = wholes.get(field, ("", None))
-    return (shown, shows(node, gpu, share, round(float(value) / whole, 3), text)) if whole else (shown,)
+    for amount, share, whole in (
+        (gpus.CLOCK, gpus.CLOCK_SHARE, model.max_sm_clock),
+        (gpus.POWER_LIMIT, gpus.POWER_SHARE, model.default_power_limit),
+    ):
+        if field.name == amount.name and whole:
+            return shown, shows(node, gpu, share, float(value) / whole, text)
+    return (shown,)
 
 
 def shows_events(node: NodeSnapshot, gpu: int, events: int, text: str) -> tuple[Shown, ...]:
     """What the whole mask of clock event reasons shows."""
-    return tuple(shows(node, gpu, name, bool(events & bits), text) for name, bits in THROTTLES.items())
+    return tuple(shows(node, gpu, field, bool(events & bits), text) for field, bits in gpus.THROTTLES.items())

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from gpudrill.evidence import fabric
+from gpudrill.evidence.field import Field, V
+from gpudrill.evidence.subjects import Port
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
-from gpudrill.schema.facts import Fact, Value
 from gpudrill.schema.links import PortSnapshot
 from gpudrill.schema.snapshot import NodeSnapshot
 
@@ -48,23 +50,24 @@ def counters(port: PortSnapshot) -> dict[str, int]:
     return dict.fromkeys(_FILES, 0) | dict(port.counters) | unicast
 
 
-def shows(node: NodeSnapshot, port: PortSnapshot, field: str, value: Value, text: str) -> tuple[Shown, ...]:
-    return (Shown(Fact(f"{node.name}/{port.name}", field, value), text),)
+def shows(node: NodeSnapshot, port: PortSnapshot, field: Field[V, Port], value: V, text: str) -> tuple[Shown, ...]:
+    return (Shown(field.of(Port.on(node.name, port.name), value), text),)
 
 
 def shows_rate(node: NodeSnapshot, port: PortSnapshot) -> tuple[Shown, ...]:
-    return shows(node, port, "port.rate", float(port.rate_gbits), str(port.rate_gbits))
+    return shows(node, port, fabric.PORT_RATE, float(port.rate_gbits), str(port.rate_gbits))
 
 
 def shows_physical_state(node: NodeSnapshot, port: PortSnapshot) -> tuple[Shown, ...]:
     state = port.physical_state[1]
-    return shows(node, port, "port.active", port.active, state) + shows(
-        node, port, "adapter.failed", port.disabled, state
+    return shows(node, port, fabric.PORT_ACTIVE, port.active, state) + shows(
+        node, port, fabric.ADAPTER_FAILED, port.disabled, state
     )
 
 
 def shows_counter(node: NodeSnapshot, port: PortSnapshot, name: str, value: object) -> tuple[Shown, ...]:
-    return shows(node, port, "port.errors", float(str(value)), str(value)) if name in _ERRORS else ()
+    field = fabric.PORT_ERRORS if name in _ERRORS else fabric.PORT_DOWNS if name == "link_downed" else None
+    return shows(node, port, field, float(str(value)), str(value)) if field else ()
 
 
 def port_named(node: NodeSnapshot, name: str) -> PortSnapshot | None:
@@ -103,7 +106,7 @@ def _adapter_lines(port: PortSnapshot) -> Iterator[str]:
 def _port_lines(node: NodeSnapshot, port: PortSnapshot, indent: str) -> Iterator[Line]:
     state = "Active" if port.active else "Down"
     shown = {
-        "State": shows(node, port, "port.active", port.active, state),
+        "State": shows(node, port, fabric.PORT_ACTIVE, port.active, state),
         "Physical state": shows_physical_state(node, port),
         "Rate": shows_rate(node, port),
     }
@@ -131,7 +134,7 @@ def state_lines(node: NodeSnapshot, port: PortSnapshot) -> dict[str, Line]:
     """What sysfs says of a port, by file name."""
     state = "4: ACTIVE" if port.active else "1: DOWN"
     return {
-        "state": Line(state, shows(node, port, "port.active", port.active, state[3:])),
+        "state": Line(state, shows(node, port, fabric.PORT_ACTIVE, port.active, state[3:])),
         "phys_state": Line("{}: {}".format(*port.physical_state), shows_physical_state(node, port)),
         "rate": Line(rate_text(port), shows_rate(node, port)),
     }
@@ -160,7 +163,7 @@ async def ibdev2netdev(call: Call) -> int:
     for port in call.node.ports:
         state = "Up" if port.active else "Down"
         text = f"{port.name} port 1 ==> ibp{board.bus_of(port.pci_address)}s0 ({state})"
-        await call.print(Line(text, shows(call.node, port, "port.active", port.active, state)))
+        await call.print(Line(text, shows(call.node, port, fabric.PORT_ACTIVE, port.active, state)))
     return 0
 
 

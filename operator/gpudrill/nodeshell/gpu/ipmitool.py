@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpudrill.evidence import gpus
+from gpudrill.evidence.subjects import Node, Rack
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.actions import NodeAction
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import INLET_LIMITS, NodeSnapshot, simulated
 
 SUPPLIES = 6
@@ -72,11 +73,12 @@ class Sensor:
 
 
 def _shows_inlet(node: NodeSnapshot, degrees: int, text: str, at: float | None = None) -> tuple[Shown, ...]:
-    return tuple(Shown(Fact(place, "inlet.temperature", float(degrees), at), text) for place in (node.name, node.rack))
+    places: tuple[Node, Rack] = Node(node.name), Rack(node.rack)
+    return tuple(Shown(gpus.INLET.of(place, degrees, at), text) for place in places)
 
 
 def _shows_supply(node: NodeSnapshot, text: str, at: float | None = None) -> tuple[Shown, ...]:
-    return (Shown(Fact(node.name, "supply.failed", node.failed_supplies > 0, at), text),)
+    return (Shown(gpus.SUPPLY_FAILED.of(Node(node.name), node.failed_supplies > 0, at), text),)
 
 
 def _sensors(node: NodeSnapshot) -> Iterator[Sensor]:
@@ -87,7 +89,7 @@ def _sensors(node: NodeSnapshot) -> Iterator[Sensor]:
     yield Sensor("Exhaust Temp", 0x05, "Temperature", "7.1", exhaust, "degrees C", (75, 80))
     for gpu in node.gpus:
         heat = gpu.readings.temperature if gpu.readings else None
-        facts = () if heat is None else (board.shows(node, gpu.index, "temperature", heat, str(heat)),)
+        facts = () if heat is None else (board.shows(node, gpu.index, gpus.TEMPERATURE, heat, str(heat)),)
         name, entity = f"GPU{gpu.index} Temp", f"11.{gpu.index + 1}"
         yield Sensor(name, 0x20 + gpu.index, "Temperature", entity, heat, "degrees C", shown=facts)
     hottest = max((simulated(gpu.readings.temperature) for gpu in node.gpus if gpu.readings), default=0)

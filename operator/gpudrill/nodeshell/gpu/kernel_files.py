@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 
+from gpudrill.evidence import driver
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.gpu import board, infiniband, pci
 from gpudrill.nodeshell.tool import Line, Shown
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.links import PortSnapshot
 from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
 
@@ -78,7 +79,7 @@ def _fabric_log(node: NodeSnapshot) -> Iterator[Line]:
     if service.failed:
         for entry in [entry for entry in node.journal if entry.unit == service.name][-1:]:
             stamp = time.strftime("%b %d %Y %H:%M:%S", time.gmtime(entry.at))
-            shown = Shown(Fact(node.name, "fabric.manager", "failed", entry.at), "don't match")
+            shown = Shown(driver.FABRIC_MANAGER.of(Node(node.name), "failed", entry.at), "don't match")
             yield Line(f"[{stamp}] [ERROR] [tid 2204] {entry.text}", (shown,))
         return
     starts = (line.at for line in reversed(node.journal) if line.text.startswith("Started nvidia-fabricmanager."))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board, pci
 from gpudrill.nodeshell.gpu.options import Failure, getopts
 from gpudrill.nodeshell.gpu.pci import PciDevice
@@ -76,7 +77,7 @@ def _title(node: NodeSnapshot, device: PciDevice, flags: Sequence[str]) -> Line:
     text = f"{device.address[0 if 'D' in flags else 5 :]} {names[min(flags.count('n'), 2)]}"
     if device.gpu and device.width is None:  # every register of a lost device reads as ones
         text += " (rev ff)" + " (prog-if ff)" * ("v" in flags)
-        return Line(text, (board.shows(node, device.gpu.index, "reachable", False, "rev ff"),))
+        return Line(text, (board.shows(node, device.gpu.index, gpus.REACHABLE, False, "rev ff"),))
     return Line(text + f" (rev {device.revision})" * (device.revision != "00"))
 
 

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gpudrill.evidence import fabric
+from gpudrill.evidence import gpus as gpu_fields
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.load import Load, is_closed
 from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, Shown
 from gpudrill.schema.bandwidth import NODE_BYTES, RAILS
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import H100, GpuSnapshot, NodeSnapshot, simulated
 
 COMMAND = "all_reduce_perf"
@@ -196,8 +198,8 @@ async def measure(call: Call, args: Sequence[str], spread: Spread) -> int:
     await report(len(sizes))
     # A collective's result belongs to all its GPUs: it does not say which of them was slow.
     average, verdict = f"{sum(rates) / len(rates):g}", "pass" if min(speeds) >= PASS_SHARE else "fail"
-    shown = [board.shows(node, gpu.index, "diagnostic", verdict, average) for gpu in gpus]
+    shown = [board.shows(node, gpu.index, gpu_fields.DIAGNOSTIC, verdict, average) for gpu in gpus]
     if spread.peers:
-        shown = [Shown(Fact(member.name, "bus.bandwidth", round(max(rates), 1)), average) for member, _ in team]
+        shown = [Shown(fabric.BUS_BANDWIDTH.of(Node(member.name), round(max(rates), 1)), average) for member, _ in team]
     await call.print("# Out of bounds values : 0 OK", Line(f"# Avg bus bandwidth    : {average} ", (*shown,)), "#", "")
     return 0

@@ -1,5 +1,6 @@
 """The state and the error counts of a GPU's NVLinks, for nvidia-smi and dcgmi alike."""
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.tool import Line
 from gpudrill.schema.snapshot import NodeSnapshot
@@ -17,4 +18,4 @@ def errors(node: NodeSnapshot, gpu: int, link: int, kind: str) -> int:
 
 
 def line(node: NodeSnapshot, gpu: int, link: int, text: str, value: object) -> Line:
-    return Line(text, (board.shows(node, gpu, "nvlink.up", is_up(node, gpu, link), str(value)),))
+    return Line(text, (board.shows(node, gpu, gpus.NVLINK_UP, is_up(node, gpu, link), str(value)),))

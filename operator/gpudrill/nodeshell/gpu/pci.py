@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.tool import Shown
 from gpudrill.schema.snapshot import H100, GpuSnapshot, NodeSnapshot
@@ -32,7 +33,9 @@ class PciDevice:
         return self.kind == "0302"
 
     def shows_width(self, node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
-        return (board.shows(node, self.gpu.index, "pcie.width", self.width, text),) if self.gpu and self.width else ()
+        return (
+            (board.shows(node, self.gpu.index, gpus.PCIE_WIDTH, self.width, text),) if self.gpu and self.width else ()
+        )
 
 
 def devices(node: NodeSnapshot) -> list[PciDevice]:

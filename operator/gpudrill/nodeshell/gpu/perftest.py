@@ -8,11 +8,12 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpudrill.evidence import fabric
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.gpu.infiniband import port_named, shows
 from gpudrill.nodeshell.gpu.options import Failure, getopts, whole
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.bandwidth import PAYLOAD_SHARE, PORT_GBITS, RAILS
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.links import PortSnapshot
 from gpudrill.schema.snapshot import NodeSnapshot
 
@@ -62,7 +63,7 @@ async def run(call: Call) -> int:
     for size in [2**power for power in range(1, LARGEST_POWER + 1)] if "a" in options else [numbers.get("s", 65536)]:
         text, average = _result(size, gigabits, numbers, in_bits)
         full = size * MESSAGES_PER_SECOND >= PORT_GBITS * 1e9 / 8  # smaller messages measure the adapter's processor
-        ends = [shows(*end, "port.bandwidth", round(gigabits * PAYLOAD_SHARE), average) for end in path if full]
+        ends = [shows(*end, fabric.PORT_BANDWIDTH, round(gigabits * PAYLOAD_SHARE), average) for end in path if full]
         await call.print(Line(text, tuple(shown for end in ends for shown in end)))
     await call.print(_RULE)
     return 0
@@ -97,7 +98,9 @@ async def _use_cuda(call: Call, peer: NodeSnapshot, number: int | None, size: in
     for end in () if dma_buf else (node, peer):
         if "nvidia_peermem" not in end.modules:
             where = [f"gpudrill: the server on {end.name} would stop with:"] if end is not node else []
-            refusal = Line("Couldn't allocate MR with error=14", (Shown(Fact(end.name, "gpudirect", False), "MR"),))
+            refusal = Line(
+                "Couldn't allocate MR with error=14", (Shown(fabric.GPUDIRECT.of(Node(end.name), False), "MR"),)
+            )
             lines = ("failed to create mr", "Failed to create MR", " Couldn't create IB resources")
             raise Failure(1, *where, refusal, *lines, stderr=True)
 

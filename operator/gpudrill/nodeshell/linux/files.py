@@ -3,11 +3,12 @@
 import posixpath
 from collections.abc import Sequence
 
+from gpudrill.evidence import hosts
+from gpudrill.evidence.subjects import Workload
 from gpudrill.nodeshell import fabric, gpu
-from gpudrill.nodeshell.linux import environment, logs, mounts, packages, processes, system, toolkit
+from gpudrill.nodeshell.linux import environment, host_facts, logs, mounts, packages, processes, system, toolkit
 from gpudrill.nodeshell.tool import Line, Shown
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, hollow, text_file, under
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import ContainerSnapshot, NfsMount, NodeSnapshot
 from gpudrill.telemetry.containers import CFS_PERIOD_MICROSECONDS
 
@@ -95,7 +96,7 @@ def _kernel_files(node: NodeSnapshot, container_id: str | None) -> Texts:
     every = mounts.filesystems(node, container_id)
     return {
         "/proc/meminfo": [f"{name + ':':<16}{size:8} kB" for name, size in sizes.items()],
-        "/proc/loadavg": [f"{loads} {running}/{len(seen) + 2} {seen[-1].pid}"],
+        "/proc/loadavg": [Line(f"{loads} {running}/{len(seen) + 2} {seen[-1].pid}", host_facts.of_load(node, loads))],
         "/proc/uptime": [f"{node.at - node.booted_at:.2f} {node.cpu_seconds.get('idle', 0):.2f}"],
         "/proc/version": [node.kernel_banner],
         "/proc/mounts": [f"{found.source} {found.path} {found.kind} {found.options} 0 0" for found in every],
@@ -125,9 +126,14 @@ def _process_files(node: NodeSnapshot, container_id: str | None) -> Tree:
 def _cgroup_files(top: str, container: ContainerSnapshot) -> Texts:
     spec, used = container.spec, int(container.cpu_seconds * 1e6)
     throttled = container.cfs_throttled_periods
-    share = Fact(spec.workload, "cpu.throttled", round(throttled / max(container.cfs_periods, 1), 4))
+    share = hosts.CPU_THROTTLED.of(Workload(spec.workload), round(throttled / max(container.cfs_periods, 1), 4))
     quota = str(round(spec.cpu_limit * CFS_PERIOD_MICROSECONDS)) if spec.cpu_limit else "max"
-    limit = (Shown(Fact(spec.workload, "cpu.limit", float(spec.cpu_limit)), quota),) if spec.cpu_limit else ()
+    limit = (
+        (Shown(hosts.CPU_LIMIT.of(Workload(spec.workload), float(spec.cpu_limit)), quota),) if spec.cpu_limit else ()
+    )
+    held = container.memory_bytes // 4096 * 4096
+    memory = [hosts.WORKING_SET.of(Workload(spec.workload), held / 2**20)]
+    memory += [hosts.MEMORY_USE.of(Workload(spec.workload), held / spec.memory_limit)] if spec.memory_limit else []
     return {
         f"{top}/cpu.stat": [
             *(f"usage_usec {used}", f"user_usec {used - used // 10}", f"system_usec {used // 10}"),
@@ -139,7 +145,7 @@ def _cgroup_files(top: str, container: ContainerSnapshot) -> Texts:
         ],
         f"{top}/cpu.max": [Line(f"{quota} {CFS_PERIOD_MICROSECONDS}", limit)],
         f"{top}/memory.max": [str(int(spec.memory_limit) // 4096 * 4096) if spec.memory_limit else "max"],
-        f"{top}/memory.current": [str(container.memory_bytes // 4096 * 4096)],
+        f"{top}/memory.current": [Line(str(held), tuple(Shown(fact, str(held)) for fact in memory))],
     }
 
 

@@ -1,31 +1,42 @@
 """The facts in what a node says of its reboots, its drive, its memory and its processes."""
 
+from gpudrill.evidence import hosts, training
+from gpudrill.evidence.subjects import Gpu, Node, Workload
 from gpudrill.nodeshell.tool import Shown
-from gpudrill.schema.facts import Fact, Value, gpu_subject
 from gpudrill.schema.snapshot import HostProcess, LogLine, NodeSnapshot
 
 RECENT_SECONDS = 3600
-_PHRASES: dict[str, dict[str, Value]] = {
-    "critical medium error": {"disk.errors": 1.0},
-    "I/O Error": {"disk.errors": 1.0},
-    "Memory cgroup out of memory": {"oom.killed": True},
-    "System is rebooting": {"rebooted": True, "reboot.ordered": True},
-    "COMMAND=/usr/sbin/reboot": {"rebooted": True, "reboot.ordered": True},
-}
 
 
 def of_log_line(node: NodeSnapshot, entry: LogLine) -> tuple[Shown, ...]:
-    return tuple(
-        Shown(Fact(node.name, field, value, entry.at), phrase)
-        for phrase, facts in _PHRASES.items()
-        if phrase in entry.text and node.at - entry.at < RECENT_SECONDS
-        for field, value in facts.items()
-    )
+    name, at = Node(node.name), entry.at
+    bad_disk = [hosts.DISK_ERRORS.of(name, 1, at)]
+    ordered = [hosts.REBOOTED.of(name, True, at), hosts.REBOOT_ORDERED.of(name, True, at)]
+    phrases = {
+        "critical medium error": bad_disk,
+        "I/O Error": bad_disk,
+        "Memory cgroup out of memory": [hosts.OOM_KILLED.of(name, True, at)],
+        "System is rebooting": ordered,
+        "COMMAND=/usr/sbin/reboot": ordered,
+    }
+    present = [phrase for phrase in phrases if phrase in entry.text and node.at - at < RECENT_SECONDS]
+    return tuple(Shown(fact, phrase) for phrase in present for fact in phrases[phrase])
+
+
+def of_load(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
+    """For a line that may hold the load averages."""
+    load = f"{node.load:.2f}"
+    return (Shown(hosts.LOAD.of(Node(node.name), float(load)), load),) if load in text else ()
+
+
+def of_available_memory(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
+    available = (node.memory_bytes - node.memory_used_bytes) / 2**30
+    return (Shown(hosts.MEMORY_AVAILABLE.of(Node(node.name), available), text),)
 
 
 def of_boot(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
     """`text` gives the time of the present boot, or the time since."""
-    return (Shown(Fact(node.name, "rebooted", node.at - node.booted_at < RECENT_SECONDS), text),)
+    return (Shown(hosts.REBOOTED.of(Node(node.name), node.at - node.booted_at < RECENT_SECONDS), text),)
 
 
 def of_process(node: NodeSnapshot, process: HostProcess, row: str) -> tuple[Shown, ...]:
@@ -33,7 +44,7 @@ def of_process(node: NodeSnapshot, process: HostProcess, row: str) -> tuple[Show
     container, percent = node.container(process.container), f"{100 * process.cpu_cores:.1f}"
     if container is None or process.name != "pt_data_worker" or percent not in row.split():
         return ()
-    return (Shown(Fact(container.spec.workload, "loader.busy", round(process.cpu_cores, 2)), percent),)
+    return (Shown(training.LOADER_BUSY.of(Workload(container.spec.workload), round(process.cpu_cores, 2)), percent),)
 
 
 def of_gpu_process(node: NodeSnapshot, process: HostProcess) -> tuple[Shown, ...]:
@@ -42,4 +53,4 @@ def of_gpu_process(node: NodeSnapshot, process: HostProcess) -> tuple[Shown, ...
     if process.gpu is None or not process.name or (process.container and container is None):
         return ()
     intrudes = container is None or process.gpu not in container.spec.gpus
-    return (Shown(Fact(gpu_subject(node.name, process.gpu), "intruder", intrudes), str(process.pid)),)
+    return (Shown(training.INTRUDER.of(Gpu.on(node.name, process.gpu), intrudes), str(process.pid)),)

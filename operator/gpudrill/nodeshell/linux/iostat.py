@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import AsyncIterator
 
+from gpudrill.evidence import fabric
+from gpudrill.evidence.subjects import Node, Volume
 from gpudrill.nodeshell.linux import clock, environment, mounts
 from gpudrill.nodeshell.linux.options import Options, parse, repeats
 from gpudrill.nodeshell.linux.system import cpu_shares
 from gpudrill.nodeshell.tool import Call, Line, Shown, Tool
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import DiskSnapshot, NfsMount, NodeSnapshot
 
 # The model has the local disk's bytes only. These turn them into the requests of a lightly used NVMe drive.
@@ -109,11 +110,13 @@ def _nfs_report(node: NodeSnapshot, mount: NfsMount, path: str, *, since_mount: 
         reads, rate = mount.reads_total / age, mount.read_bytes_total / age
         latency = 1000 * mount.read_seconds_total / max(mount.reads_total, 1)
     # An average over weeks says little about the present, so its fact is dated from the mount.
-    fact = Fact(mount.volume, "read.latency", round(latency, 3), node.booted_at if since_mount else None)
+    fact = fabric.READ_LATENCY.of(Volume(mount.volume), round(latency, 3), node.booted_at if since_mount else None)
     times = (latency, latency + 2 * _RPC_QUEUE_MS, _RPC_QUEUE_MS) if reads else (0, 0, 0)
     shown = tuple(Shown(fact, f"{time:.3f}") for time in times[:2] if reads)
+    if not since_mount and (reads or node.links.nfs_lost_at is not None):  # a mount that nobody reads is silent too
+        shown += (Shown(fabric.MOUNT_RESPONDING.of(Node(node.name), bool(reads)), f"{reads:.3f}"),)
     if not since_mount:
-        shown += (Shown(Fact(node.name, "mount.responding", bool(reads)), f"{reads:.3f}"),)
+        shown += (Shown(fabric.MOUNT_READ.of(Node(node.name), rate / 1e6), f"{rate / 1024:.3f}"),)
     titles = f"{'ops/s':>8}" + "".join(f"{title:>16}" for title in _NFS_TITLES)
     return [
         *("", f"{mount.export} mounted on {path}:", ""),

@@ -2,25 +2,23 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 
+from gpudrill.evidence import catalogue, driver, gpus
+from gpudrill.evidence.sources import Message
+from gpudrill.evidence.subjects import Gpu, Node, Workload
 from gpudrill.nodeshell import fabric
 from gpudrill.nodeshell.linux import clock, host_facts
 from gpudrill.nodeshell.tool import Call, Line, Shown
-from gpudrill.schema.facts import Fact, Value, gpu_subject
 from gpudrill.schema.snapshot import LogLine, NodeSnapshot
 
 _FOLLOW_SECONDS = 0.5
 _SLOT = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\b")
 _XID = re.compile(r"NVRM: Xid \([^)]*\): (\d+),")
 _FALLEN = "fallen off the bus"
-# Words in a line of the journal, and what they show about the node.
-_SIGNS: dict[str, tuple[str, Value]] = {
-    "API mismatch": ("driver.matches", False),
-    "don't match with driver version": ("fabric.manager", "failed"),
-    "Failed to start nvidia-fabricmanager": ("fabric.manager", "failed"),
-}
-_LIVENESS = re.compile(r'object="([^"]+)" .* message="Liveness probe failed')
+_FABRIC_MANAGER_FAILURES = ("don't match with driver version", "Failed to start nvidia-fabricmanager")
+_EVENT = re.compile(r'"Event occurred" object="([^"]+)" .* message="(.*)"')
 _SENDERS = {"nvidia-fabricmanager": "nv-fabricmanager"}
 
 
@@ -29,17 +27,28 @@ def tagged(node: NodeSnapshot, entry: LogLine, prefix: str) -> Line:
     slot = _SLOT.search(entry.text) if entry.unit == "kernel" and entry.text.startswith("NVRM") else None
     gpu = next((gpu for gpu in node.gpus if gpu.pci_address.startswith(slot[0])), None) if slot else None
     if gpu is None:
-        signs = ((words, sign) for words, sign in _SIGNS.items() if words in entry.text)
-        own = [Shown(Fact(node.name, *sign, entry.at), words) for words, sign in signs]
-        own += [Shown(Fact(pod, "killed.by", "liveness"), "Liveness") for pod in _LIVENESS.findall(entry.text)]
+        own = (*_of_the_stack(node, entry), *_of_event(entry))
         return Line(text, (*own, *fabric.in_kernel_line(node, entry), *host_facts.of_log_line(node, entry)))
-    subject, shown = gpu_subject(node.name, gpu.index), []
+    subject, shown = Gpu.on(node.name, gpu.index), []
     if xid := _XID.match(entry.text):
-        shown.append(Shown(Fact(subject, "xid", float(xid[1]), entry.at), xid[1]))
-        shown.append(Shown(Fact(subject, "xid.age", round((node.at - entry.at) / 60, 1)), xid[1]))
+        shown.append(Shown(gpus.XID.of(subject, float(xid[1]), entry.at), xid[1]))
+        shown.append(Shown(gpus.XID_AGE.of(subject, round((node.at - entry.at) / 60, 1)), xid[1]))
     if _FALLEN in entry.text:
-        shown.append(Shown(Fact(subject, "reachable", False, entry.at), _FALLEN))
+        shown.append(Shown(gpus.REACHABLE.of(subject, False, entry.at), _FALLEN))
     return Line(text, tuple(shown))
+
+
+def _of_the_stack(node: NodeSnapshot, entry: LogLine) -> Iterator[Shown]:
+    phrases = dict.fromkeys(_FABRIC_MANAGER_FAILURES, driver.FABRIC_MANAGER.of(Node(node.name), "failed", entry.at))
+    phrases["API mismatch"] = driver.DRIVER_MATCHES.of(Node(node.name), False, entry.at)
+    return (Shown(fact, words) for words, fact in phrases.items() if words in entry.text)
+
+
+def _of_event(entry: LogLine) -> Iterator[Shown]:
+    """The kubelet logs its warnings, which show what they do in `kubectl get events`."""
+    for pod, message in _EVENT.findall(entry.text):
+        for fact in catalogue.read("message", "", Message(Workload(pod), message)):
+            yield Shown(replace(fact, at=entry.at), message.split()[0])
 
 
 def syslog_line(node: NodeSnapshot, entry: LogLine, layout: str = "%b %d %H:%M:%S") -> Line:

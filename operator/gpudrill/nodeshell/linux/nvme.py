@@ -1,8 +1,9 @@
 """`nvme smart-log`, as nvme-cli 2 prints it."""
 
+from gpudrill.evidence import hosts
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.linux.options import parse
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import DiskSnapshot, NodeSnapshot, simulated
 
 DATA_UNIT_BYTES = 512_000
@@ -51,7 +52,7 @@ async def nvme(call: Call) -> int:
         await call.error(f"{words[1]}: No such file or directory")
         return 1
     await call.print(f"Smart Log for NVME device:{name} namespace-id:ffffffff")
-    errors = Fact(call.node.name, "disk.errors", float(disk.media_errors))
+    errors = hosts.DISK_ERRORS.of(Node(call.node.name), float(disk.media_errors))
     for label, value in _readings(call.node, disk).items():
         shown = (Shown(errors, str(value)),) if label in ("media_errors", "critical_warning") else ()
         await call.print(Line(label + "\t" * (_COLUMN // _TAB - len(label) // _TAB) + f": {value}", shown))

@@ -3,11 +3,12 @@
 import fnmatch
 from collections.abc import Iterator, Mapping
 
+from gpudrill.evidence import driver
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.linux import clock
 from gpudrill.nodeshell.linux.options import Options, parse
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
 from gpudrill.schema.actions import NodeAction
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import NodeSnapshot
 from gpudrill.schema.software import LATEST_RELEASE, LIBRARIES, PACKAGES, RELEASES, package_version
 
@@ -44,7 +45,7 @@ def _named(patterns: list[str]) -> list[str]:
 
 def _listed(node: NodeSnapshot, name: str, text: str) -> Line:
     software = node.software
-    shown = Shown(Fact(node.name, "driver.matches", software.matches), software.libraries)
+    shown = Shown(driver.DRIVER_MATCHES.of(Node(node.name), software.matches), software.libraries)
     return Line(text, (shown,) if name == LIBRARIES else ())
 
 

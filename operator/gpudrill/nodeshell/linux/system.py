@@ -67,7 +67,7 @@ async def uptime(call: Call) -> int:
     pretty = ", ".join(clock.plural(count, unit) for unit, count in counts.items() if count) or "0 minutes"
     text = f"up {pretty}" if "p" in options else " " + uptime_line(node, call.container_id)
     text = clock.strftime("%Y-%m-%d %H:%M:%S", node.booted_at) if "s" in options else text
-    await call.print(Line(text, host_facts.of_boot(node, text.strip())))
+    await call.print(Line(text, (*host_facts.of_boot(node, text.strip()), *host_facts.of_load(node, text))))
     return 0
 
 
@@ -85,9 +85,10 @@ async def free(call: Call) -> int:
             await call.print("")
             await call.sleep(max(options.number("s", 1), 0.1))
         memory = Memory.of(await call.refresh())
+        in_use = row("Mem:", memory.total, memory.used, memory.free, memory.shared, memory.cache, memory.available)
         await call.print(
             "               total        used        free      shared  buff/cache   available",
-            row("Mem:", memory.total, memory.used, memory.free, memory.shared, memory.cache, memory.available),
+            Line(in_use, host_facts.of_available_memory(call.node, in_use.split()[-1])),
             row("Swap:", 0, 0, 0),
         )
     return 0

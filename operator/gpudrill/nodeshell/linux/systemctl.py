@@ -2,11 +2,12 @@
 
 import fnmatch
 
+from gpudrill.evidence import driver
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.linux import clock, logs
 from gpudrill.nodeshell.linux.options import Options, parse
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown, Tool
 from gpudrill.schema.actions import ActionKind, NodeAction
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import NodeSnapshot, ServiceSnapshot
 from gpudrill.schema.software import FABRIC_MANAGER
 
@@ -86,7 +87,7 @@ def _state(service: ServiceSnapshot) -> tuple[str, str]:
 
 def _tagged(node: NodeSnapshot, service: ServiceSnapshot, text: str) -> Line:
     state = "running" if service.active else "failed" if service.failed else "stopped"
-    shown = Shown(Fact(node.name, "fabric.manager", state), _state(service)[0])
+    shown = Shown(driver.FABRIC_MANAGER.of(Node(node.name), state), _state(service)[0])
     return Line(text, (shown,) if service.name == FABRIC_MANAGER else ())
 
 

@@ -4,10 +4,12 @@ import itertools
 import math
 from collections.abc import Callable
 
+from gpudrill.evidence import hosts
+from gpudrill.evidence.subjects import Node
 from gpudrill.nodeshell.linux import host_facts, processes, system
 from gpudrill.nodeshell.linux.options import Options
 from gpudrill.nodeshell.linux.processes import Seen
-from gpudrill.nodeshell.tool import Call, Line, NotModelled
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.snapshot import NodeSnapshot
 
 OPTIONS = ("b batch", "n iterations=", "d delay=", "c cmdline-toggle", "p pid=", "o sort-override=")
@@ -33,26 +35,38 @@ async def report(call: Call, options: Options, clear: str = "", rows: int | None
         node = await call.refresh()
         seen = processes.with_caller(node, call.container_id, ["top", *call.args])
         seen = sorted((found for found in seen if not pids or str(found.pid) in pids), key=_ORDERS[order], reverse=True)
-        first, *summary = _summary(node, call.container_id, seen)
-        lines: list[str | Line] = [clear + first, *summary, *(_row(node, found, full="c" in options) for found in seen)]
+        first, summary = _heading(node, call.container_id), _summary(node, seen)
+        lines = [
+            Line(clear + first.text, first.shown),
+            *summary,
+            *(_row(node, found, full="c" in options) for found in seen),
+        ]
         await call.print(*[""] * (number > 0 and not clear), *lines[: rows and max(rows - 1, 1)])
     return 0
 
 
-def _summary(node: NodeSnapshot, container_id: str | None, seen: list[Seen]) -> list[str]:
+def _heading(node: NodeSnapshot, container_id: str | None) -> Line:
+    text = f"top - {system.uptime_line(node, container_id)}"
+    return Line(text, (*host_facts.of_boot(node, text), *host_facts.of_load(node, text)))
+
+
+def _summary(node: NodeSnapshot, seen: list[Seen]) -> list[str | Line]:
     running = sum(found.process.state == "R" for found in seen)
     user, kernel, iowait, idle = system.cpu_shares(node, since_boot=False)
     shares = {"us": user, "sy": kernel, "ni": 0, "id": idle, "wa": iowait, "hi": 0, "si": 0, "st": 0}
+    busy = Shown(hosts.CPU_BUSY.of(Node(node.name), 1 - idle / 100), f"{idle:.1f}")
     memory = system.Memory.of(node)
     total, free, used, cache, available, none = map(
         _mebibytes, (memory.total, memory.free, memory.used, memory.cache, memory.available, 0)
     )
     return [
-        f"top - {system.uptime_line(node, container_id)}",
         f"Tasks: {len(seen):3} total, {running:3} running, {len(seen) - running:3} sleeping,   0 stopped,   0 zombie",
-        "%Cpu(s):" + ",".join(f"{share:5.1f} {name}" for name, share in shares.items()) + " ",
+        Line("%Cpu(s):" + ",".join(f"{share:5.1f} {name}" for name, share in shares.items()) + " ", (busy,)),
         f"MiB Mem : {total}total, {free}free, {used}used, {cache}buff/cache",
-        f"MiB Swap: {none}total, {none}free, {none}used. {available}avail Mem",
+        Line(
+            f"MiB Swap: {none}total, {none}free, {none}used. {available}avail Mem",
+            host_facts.of_available_memory(node, available.strip()),
+        ),
         "",
         "    PID USER      PR  NI    VIRT    RES    SHR S  %CPU  %MEM     TIME+ COMMAND",
     ]

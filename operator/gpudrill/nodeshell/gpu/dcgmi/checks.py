@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from gpudrill.evidence import gpus
+from gpudrill.evidence.field import Field
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu import board, load
 from gpudrill.schema.facts import Value
 from gpudrill.schema.snapshot import H100, ClockEvent, GpuReadings, GpuSnapshot, NodeSnapshot, simulated
@@ -33,21 +37,21 @@ class Finding:
 
     result: str
     message: str = ""
-    fact: tuple[str, Value, str] | None = None
+    fact: tuple[Field[Any, Gpu], Value, str] | None = None
 
 
 def lost(gpu: GpuSnapshot) -> Finding:
-    return Finding("Fail", f"GPU {gpu.index} has fallen off the bus", ("reachable", False, "fallen off the bus"))
+    return Finding("Fail", f"GPU {gpu.index} has fallen off the bus", (gpus.REACHABLE, False, "fallen off the bus"))
 
 
 def software(trial: Trial) -> Finding | None:
     number, now = trial.gpu.index, trial.before
     if now.remap_failed:
         message = f"GPU {number} had uncorrectable memory errors and row remapping failed."
-        return Finding("Fail", f"Page Retirement/Row Remap: {message}", ("remap.failed", True, "failed"))
+        return Finding("Fail", f"Page Retirement/Row Remap: {message}", (gpus.REMAP_FAILED, True, "failed"))
     if now.remap_pending:
         message = f"GPU {number} had memory errors and row remappings are pending"
-        return Finding("Fail", f"Page Retirement/Row Remap: {message}", ("remap.pending", True, "pending"))
+        return Finding("Fail", f"Page Retirement/Row Remap: {message}", (gpus.REMAP_PENDING, True, "pending"))
     if not board.has_fabric(trial.node):
         return Finding("Fail", f"Fabric Manager: Fabric Manager (GPU {number}) has not finished training: In Progress")
     if not now.persistence_mode:
@@ -82,7 +86,7 @@ def _pcie(trial: Trial) -> Finding | None:
             f"GPU {trial.gpu.index} is running at PCI link width {width}X, which is below the minimum allowed "
             f"link generation of {wanted} (parameter 'min_pci_width')"
         )
-        return Finding("Fail", message, ("pcie.width", width, f"{width}X"))
+        return Finding("Fail", message, (gpus.PCIE_WIDTH, width, f"{width}X"))
     return None
 
 
@@ -90,21 +94,21 @@ def _slowdown(trial: Trial) -> Finding | None:
     number = trial.gpu.index
     if seconds := sum(sample.has_event(HEAT) for sample in trial.samples):
         message = f"There were thermal violations totaling {seconds:.1f} seconds for GPU {number} {_COOLING}"
-        return Finding("Fail", message, ("throttle.thermal", True, "thermal violations"))
+        return Finding("Fail", message, (gpus.THROTTLE_THERMAL, True, "thermal violations"))
     for second, sample in enumerate(trial.samples, 1):
         if sample.has_event(ClockEvent.HW_POWER_BRAKE):
             message = (
                 f"Clocks event for GPU {number} because of clocks event starting {second:.1f} seconds into the test. "
                 "clocks_event_reason_hw_power_brake_slowdown: the power brake assertion has triggered."
             )
-            return Finding("Fail", message, ("throttle.brake", True, "brake"))
+            return Finding("Fail", message, (gpus.THROTTLE_BRAKE, True, "brake"))
     return None
 
 
 def _nvbandwidth(trial: Trial) -> Finding | None:
     if (link := trial.node.links.nvlinks_down.get(trial.gpu.index)) is not None:
         message = f"GPU {trial.gpu.index}'s NvLink link {link} is currently down"
-        return Finding("Fail", message, ("nvlink.up", False, "down"))
+        return Finding("Fail", message, (gpus.NVLINK_UP, False, "down"))
     if board.users(trial.node, trial.gpu.index) and simulated(trial.before.memory_utilization) > BUSY_COPY_PERCENT:
         message = f"The memory copy utilization for the GPU: {trial.gpu.index} is greater than {BUSY_COPY_PERCENT}%."
         return Finding("Fail", f"{message} This may affect the results of the nvbandwidth test.")
@@ -123,7 +127,7 @@ def _targeted_power(trial: Trial) -> Finding | None:
     number, limit, target = trial.gpu.index, simulated(trial.before.power_limit), H100.default_power_limit
     if limit < target:
         message = f"Enforced power limit on GPU {number} set to {limit:.1f}, which is too low to attempt to achieve"
-        return Finding("Skip", f"{message} target power {target:.1f}", ("power.limit", limit, f"{limit:.1f}"))
+        return Finding("Skip", f"{message} target power {target:.1f}", (gpus.POWER_LIMIT, limit, f"{limit:.1f}"))
     if (reached := max(simulated(sample.power) for sample in trial.samples)) < (wanted := POWER_SHARE * target):
         message = f"Max power of {reached:.1f} did not reach desired power minimum target_power_min_ratio"
         return Finding("Fail", f"{message} of {wanted:.1f} for GPU {number}")

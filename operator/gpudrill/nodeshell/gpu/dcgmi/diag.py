@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpudrill.evidence import gpus as gpu_fields
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.dcgmi import checks, engine
 from gpudrill.nodeshell.gpu.dcgmi.checks import CHECKS, Check, Finding, Trial
@@ -116,7 +117,7 @@ def _table(
             for gpu, finding in findings.items():
                 # A GPU has one verdict for the run, so a test that a failing GPU passed does not speak for it.
                 verdict = "fail" if _fails(finding) else "pass" if gpu not in failed and check.level > 1 else ""
-                shown = [board.shows(node, gpu, "diagnostic", verdict, finding.result)] * bool(
+                shown = [board.shows(node, gpu, gpu_fields.DIAGNOSTIC, verdict, finding.result)] * bool(
                     verdict and gpu in loaded
                 )
                 yield _BOX.row("", f"GPU{gpu}: {finding.result}", shown)

@@ -4,11 +4,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpudrill.evidence import gpus as gpu_fields
+from gpudrill.evidence.field import Field, V
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.dcgmi import checks, engine
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.tool import Call, Line, Shown
-from gpudrill.schema.facts import Value
 from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, NodeSnapshot, simulated
 
 KEEP_SECONDS = 600  # how long the engine keeps a watched sample
@@ -75,32 +77,34 @@ async def run(call: Call) -> int:
 def _incidents(node: NodeSnapshot, gpu: GpuSnapshot) -> Iterator[Incident]:
     number, now = gpu.index, gpu.readings
 
-    def shows(field: str, value: Value, text: str, at: float | None = None) -> Shown:
+    def shows(field: Field[V, Gpu], value: V, text: str, at: float | None = None) -> Shown:
         return board.shows(node, number, field, value, text, at)
 
     for code, at in {code: at for at, code in engine.xids(node, number) if node.at - at <= KEEP_SECONDS}.items():
         if code in _XIDS:
             message = "GPU had an uncontained error (XID 95)" if code == 95 else f"Detected XID {code} for GPU {number}"
-            yield Incident(*_XIDS[code], message, shows("xid", code, str(code), at))
+            yield Incident(*_XIDS[code], message, shows(gpu_fields.XID, code, str(code), at))
     if not now:
-        yield Incident("PCIe", "Failure", checks.lost(gpu).message, shows("reachable", False, "fallen"))
+        yield Incident("PCIe", "Failure", checks.lost(gpu).message, shows(gpu_fields.REACHABLE, False, "fallen"))
         return
     if count := simulated(now.volatile_errors).dram_uncorrectable:
         message = f"Detected {count} volatile double-bit ECC error(s) in GPU {number}."
         advice = "Drain the GPU and reset it or reboot the node."
-        yield Incident("Memory", "Failure", f"{message} {advice}", shows("ecc.uncorrectable", count, str(count)))
+        yield Incident(
+            "Memory", "Failure", f"{message} {advice}", shows(gpu_fields.ECC_UNCORRECTABLE, count, str(count))
+        )
     if now.remap_failed:
         message = f"GPU {number} had uncorrectable memory errors and row remapping failed."
-        yield Incident("Memory", "Failure", message, shows("remap.failed", True, "failed"))
+        yield Incident("Memory", "Failure", message, shows(gpu_fields.REMAP_FAILED, True, "failed"))
     if now.remap_pending:
         message = f"GPU {number} had memory errors and row remappings are pending"
-        yield Incident("Memory", "Warning", message, shows("remap.pending", True, "pending"))
+        yield Incident("Memory", "Warning", message, shows(gpu_fields.REMAP_PENDING, True, "pending"))
     if now.has_event(checks.HEAT):
         message = f"Detected clocks event due to thermal violation in GPU {number}."
-        yield Incident("Thermal", "Warning", message, shows("throttle.thermal", True, "thermal"))
+        yield Incident("Thermal", "Warning", message, shows(gpu_fields.THROTTLE_THERMAL, True, "thermal"))
     if now.has_event(ClockEvent.SW_POWER_CAP):
         message = f"Detected clocks event due to power violation in GPU {number}."
-        yield Incident("Power", "Warning", message, shows("throttle.power", True, "power"))
+        yield Incident("Power", "Warning", message, shows(gpu_fields.THROTTLE_POWER, True, "power"))
 
 
 def _worst(incidents: Sequence[Incident]) -> str:

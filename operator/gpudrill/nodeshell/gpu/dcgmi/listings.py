@@ -3,6 +3,7 @@
 The engine lists the GPUs that it found at start, so a GPU that has since fallen off the bus is still here.
 """
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board, nvlinks
 from gpudrill.nodeshell.gpu.dcgmi import engine
 from gpudrill.nodeshell.gpu.options import Failure
@@ -72,7 +73,7 @@ async def nvlink(call: Call) -> int:
                 for n in range(simulated(gpu.model.nvlinks))
             ]
             states = " ".join(["U" if state else "D" for state in up] + ["_"] * (18 - len(up)))
-            shown = board.shows(call.node, gpu.index, "nvlink.up", all(up), "U" if all(up) else "D")
+            shown = board.shows(call.node, gpu.index, gpus.NVLINK_UP, all(up), "U" if all(up) else "D")
             await call.print(f"    gpuId {gpu.index}:", Line(f"        {states}", (shown,)))
         await call.print(
             "NvSwitches:", "    No NvSwitches found.", "", "Key: Up=U, Down=D, Disabled=X, Not Supported=_"

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
+from gpudrill.evidence import gpus
+from gpudrill.evidence.field import Field, V
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure, Flags, whole
 from gpudrill.nodeshell.tool import Call, Line, Shown
-from gpudrill.schema.facts import Value
 from gpudrill.schema.snapshot import ContainerSnapshot, GpuModel, GpuReadings, GpuSnapshot, HostProcess, NodeSnapshot
 
 BAD_ARGUMENT = 2
@@ -33,15 +35,15 @@ class Device:
     def model(self) -> GpuModel:
         return self.gpu.model
 
-    def shows(self, field: str, value: Value, text: str) -> Shown:
+    def shows(self, field: Field[V, Gpu], value: V, text: str) -> Shown:
         return board.shows(self.node, self.gpu.index, field, value, text)
 
-    def reads(self, field: str, value: Value, text: str) -> tuple[Shown, ...]:
+    def reads(self, field: Field[V, Gpu], value: V, text: str) -> tuple[Shown, ...]:
         return board.reads(self.node, self.gpu.index, field, value, text)
 
     def listing(self) -> Line:
         text = f"GPU {self.number}: {self.model.name} (UUID: {self.gpu.uuid})"
-        return Line(text, (self.shows("reachable", True, self.gpu.uuid),))
+        return Line(text, (self.shows(gpus.REACHABLE, True, self.gpu.uuid),))
 
 
 def flags(command: str, modelled: tuple[str, ...], unmodelled: str) -> Flags:
@@ -73,7 +75,7 @@ async def select(call: Call, ids: str | None, *, quiet: bool = False) -> list[De
         elif not quiet:
             address = gpu.bus_id[4:] or "N/A"
             text = f"Unable to determine the device handle for GPU{number}: {address}: Unknown Error"
-            await call.print(Line(text, (board.shows(node, gpu.index, "reachable", False, address),)))
+            await call.print(Line(text, (board.shows(node, gpu.index, gpus.REACHABLE, False, address),)))
     if not devices:
         raise Failure(NOT_FOUND, "No devices were found")
     return devices

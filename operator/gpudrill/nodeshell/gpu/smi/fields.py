@@ -10,8 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from gpudrill.evidence import driver, gpus
+from gpudrill.evidence.field import Field as Declared
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu import board
-from gpudrill.nodeshell.gpu.board import THROTTLES
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import Device
 from gpudrill.nodeshell.tool import Shown
@@ -34,13 +36,15 @@ SRAM_PARITY_THRESHOLD = 4
 _GENERATIONS = ("current", "gpucurrent", "max", "gpumax", "hostmax")
 
 Reading = str | float | None  # None is "not available"; a float prints with two decimals
+# The field that a property is, or else what its text shows.
+Shows = Declared[Any, Gpu] | Callable[[Device, str], tuple[Shown, ...]] | None
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
     read: Callable[[Device], Reading]
     unit: str = ""
-    fact: str = ""
+    fact: Shows = None
     also: tuple[Shown, ...] = ()  # what it shows when it is no reading of the GPU
 
     def text(self, device: Device, *, units: bool = True, brackets: bool = False) -> str:
@@ -54,20 +58,34 @@ class Field:
         if not self.fact or self.read(device) is None:
             return self.also
         text = self.text(device, units=False)
-        if self.fact == "throttle":
-            return board.shows_events(device.node, device.gpu.index, int(text, 16), text)
-        if self.fact == "throttle.thermal if active":  # software slows a hot GPU first, so "Not Active" proves nothing
-            return (device.shows("throttle.thermal", True, text),) if text == "Active" else ()
-        if self.fact == "ecc.uncorrectable if all":  # one kind of memory's count, where the others have none
-            total = _at(device, "now.volatile_errors.uncorrectable")
-            return (device.shows("ecc.uncorrectable", total, text),) if text == str(total) else ()
-        if self.fact in THROTTLES or self.fact.startswith("remap."):
+        if not isinstance(self.fact, Declared):
+            return self.fact(device, text)
+        if self.fact.value_type is bool:
             return (device.shows(self.fact, text in ("Active", "Yes", "1"), text),)
-        if self.fact == "mig.enabled":
-            return instances.shows_mode(device, text)
-        if self.fact in ("recovery.action", "fabric.state", "compute.mode"):
-            return (device.shows(self.fact, text, text),)
-        return device.reads(self.fact, float(text), text)
+        return device.reads(self.fact, text, text)
+
+    def shown_as(self, device: Device, number: int, text: str) -> tuple[Shown, ...]:
+        """What it shows where it is printed as a whole number."""
+        return device.reads(self.fact, number, text) if isinstance(self.fact, Declared) else ()
+
+
+def _events(device: Device, text: str) -> tuple[Shown, ...]:
+    return board.shows_events(device.node, device.gpu.index, int(text, 16), text)
+
+
+def _hot_if_active(device: Device, text: str) -> tuple[Shown, ...]:
+    """Software slows a hot GPU first, so "Not Active" of the hardware proves nothing."""
+    return (device.shows(gpus.THROTTLE_THERMAL, True, text),) if text == "Active" else ()
+
+
+def _errors_if_all(device: Device, text: str) -> tuple[Shown, ...]:
+    """One kind of memory's count is the GPU's, where the others have none."""
+    total = _at(device, "now.volatile_errors.uncorrectable")
+    return (device.shows(gpus.ECC_UNCORRECTABLE, total, text),) if text == str(total) else ()
+
+
+def _kilobytes(field: Declared[float, Gpu]) -> Shows:
+    return lambda device, text: (device.shows(field, float(text) / 1000, text),)
 
 
 def timestamp(at: float) -> str:
@@ -81,22 +99,22 @@ def _at(device: Device, path: str) -> Any:
     )
 
 
-def _from(path: str, unit: str = "", fact: str = "", form: Callable[[Any], Reading] = lambda value: value) -> Field:
+def _from(path: str, unit: str = "", fact: Shows = None, form: Callable[[Any], Reading] = lambda value: value) -> Field:
     return Field(lambda d: None if (value := _at(d, path)) in (None, "") else form(value), unit, fact)
 
 
-def _watts(path: str, fact: str = "") -> Field:
+def _watts(path: str, fact: Shows = None) -> Field:
     return _from(path, "W", fact, float)
 
 
-def _either(path: str, yes: str, no: str, fact: str = "") -> Field:
+def _either(path: str, yes: str, no: str, fact: Shows = None) -> Field:
     return _from(path, fact=fact, form=lambda value: yes if value else no)
 
 
 def _event(bit: ClockEvent) -> Field:
-    facts = {bits: name for name, bits in THROTTLES.items()}
-    facts |= {ClockEvent.SW_THERMAL: "throttle.thermal", ClockEvent.HW_THERMAL: "throttle.thermal if active"}
-    return _from("now.clock_events", "", facts.get(bit, ""), lambda events: "Active" if events & bit else "Not Active")
+    facts: dict[int, Shows] = {bits: field for field, bits in gpus.THROTTLES.items()}
+    facts |= {ClockEvent.SW_THERMAL: gpus.THROTTLE_THERMAL, ClockEvent.HW_THERMAL: _hot_if_active}
+    return _from("now.clock_events", "", facts.get(bit), lambda events: "Active" if events & bit else "Not Active")
 
 
 def _margin(device: Device) -> float | None:
@@ -130,12 +148,13 @@ def _banks(fewest: int, most: int) -> Field:
 
 def _ecc_counts(life: str) -> dict[str, Field]:
     errors, good, bad = f"now.{life}_errors", f"ecc.errors.corrected.{life}.", f"ecc.errors.uncorrected.{life}."
-    total, part = ("ecc.uncorrectable", "ecc.uncorrectable if all") if life == "volatile" else ("", "")
+    volatile = life == "volatile"
+    total, part = (gpus.ECC_UNCORRECTABLE, _errors_if_all) if volatile else (gpus.ECC_LIFETIME, None)
     older = "register_file l1_cache l2_cache texture_memory cbu"
     return {
         **{good + name: _from(f"{errors}.dram_correctable") for name in ("device_memory", "dram")},
         good + "sram": _from(f"{errors}.sram_correctable"),
-        good + "total": _from(f"{errors}.correctable"),
+        good + "total": _from(f"{errors}.correctable", fact=gpus.ECC_CORRECTABLE if volatile else None),
         **{bad + name: _from(f"{errors}.dram_uncorrectable", fact=part) for name in ("device_memory", "dram")},
         **{bad + name: _from(f"{errors}.sram_uncorrectable", fact=part) for name in ("sram", "sram.parity")},
         bad + "total": _from(f"{errors}.uncorrectable", fact=total),
@@ -164,11 +183,11 @@ _IDENTITY = {
 }
 
 _STATE = {
-    "pcie.link.width.current": _from("now.pcie_width", fact="pcie.width"),
+    "pcie.link.width.current": _from("now.pcie_width", fact=gpus.PCIE_WIDTH),
     "persistence_mode": _either("now.persistence_mode", "Enabled", "Disabled"),
-    "compute_mode": _from("now.compute_mode", fact="compute.mode"),
-    "gpu_recovery_action": _from("now.recovery_action", fact="recovery.action"),
-    "clocks_event_reasons.active": _from("now.clock_events", fact="throttle", form="0x{:016X}".format),
+    "compute_mode": _from("now.compute_mode", fact=gpus.COMPUTE_MODE),
+    "gpu_recovery_action": _from("now.recovery_action", fact=gpus.RECOVERY_ACTION),
+    "clocks_event_reasons.active": _from("now.clock_events", fact=_events, form="0x{:016X}".format),
     **{f"clocks_event_reasons.{name}": _event(bit) for name, bit in _EVENTS.items()},
     "clocks_event_reasons_counters.sw_power_cap": _from("now.power_capped_us", "us"),
     "clocks_event_reasons_counters.sw_thermal_slowdown": _from("now.sw_thermal_us", "us"),
@@ -176,19 +195,22 @@ _STATE = {
     "clocks_event_reasons_counters.hw_power_brake_slowdown": _from("now.power_brake_us", "us"),
     "memory.total": _from("model.memory_mib", "MiB"),
     "memory.reserved": _from("model.reserved_mib", "MiB"),
-    "memory.used": _from("now.memory_used_mib", "MiB", "gpu.memory"),
+    "memory.used": _from("now.memory_used_mib", "MiB", gpus.MEMORY_USED),
     # Each figure is rounded up from bytes, so the parts exceed the total by one.
     "memory.free": Field(
         lambda d: (
             simulated(d.model.memory_mib) - simulated(d.model.reserved_mib) - simulated(d.now.memory_used_mib) + 1
         ),
         "MiB",
+        gpus.MEMORY_FREE,
     ),
-    "utilization.gpu": Field(lambda d: d.now.utilization if d.now.mig is None else None, "%", "utilization"),
-    "utilization.memory": Field(lambda d: d.now.memory_utilization if d.now.mig is None else None, "%"),
+    "utilization.gpu": Field(lambda d: d.now.utilization if d.now.mig is None else None, "%", gpus.UTILIZATION),
+    "utilization.memory": Field(
+        lambda d: d.now.memory_utilization if d.now.mig is None else None, "%", gpus.MEMORY_UTILIZATION
+    ),
     **dict.fromkeys(
         ("mig.mode.current", "mig.mode.pending"),
-        Field(lambda d: "Disabled" if d.now.mig is None else "Enabled", fact="mig.enabled"),
+        Field(lambda d: "Disabled" if d.now.mig is None else "Enabled", fact=instances.shows_mode),
     ),
     **_ecc_counts("volatile"),
     **_ecc_counts("aggregate"),
@@ -200,29 +222,31 @@ _STATE = {
         "now.aggregate_errors.sram_uncorrectable", form=lambda count: "Yes" if count > SRAM_PARITY_THRESHOLD else "No"
     ),
     "remapped_rows.correctable": _from("now.remapped_correctable"),
-    "remapped_rows.uncorrectable": _from("now.remapped_uncorrectable"),
-    "remapped_rows.pending": _either("now.remap_pending", "Yes", "No", "remap.pending"),
-    "remapped_rows.failure": _either("now.remap_failed", "Yes", "No", "remap.failed"),
+    "remapped_rows.uncorrectable": _from("now.remapped_uncorrectable", fact=gpus.REMAPPED_ROWS),
+    "remapped_rows.pending": _either("now.remap_pending", "Yes", "No", gpus.REMAP_PENDING),
+    "remapped_rows.failure": _either("now.remap_failed", "Yes", "No", gpus.REMAP_FAILED),
     **{f"remapped_rows.histogram.{name}": _banks(*used) for name, used in _ROWS_USED.items()},
-    "temperature.gpu": _from("now.temperature", fact="temperature"),
+    "temperature.gpu": _from("now.temperature", fact=gpus.TEMPERATURE),
     "temperature.gpu.tlimit": Field(_margin),
-    "temperature.memory": _from("now.memory_temperature"),
-    "power.draw": _watts("now.power", "power.draw"),
-    "power.draw.average": _watts("now.power", "power.draw"),
-    "power.draw.instant": _watts("now.power_instant", "power.draw"),
-    "power.limit": _watts("now.power_limit", "power.limit"),
-    "enforced.power.limit": _watts("now.power_limit", "power.limit"),
+    "temperature.memory": _from("now.memory_temperature", fact=gpus.MEMORY_TEMPERATURE),
+    "power.draw": _watts("now.power", gpus.POWER_DRAW),
+    "power.draw.average": _watts("now.power", gpus.POWER_DRAW),
+    "power.draw.instant": _watts("now.power_instant", gpus.POWER_DRAW),
+    "power.limit": _watts("now.power_limit", gpus.POWER_LIMIT),
+    "enforced.power.limit": _watts("now.power_limit", gpus.POWER_LIMIT),
     "power.default_limit": _watts("model.default_power_limit"),
     "power.min_limit": _watts("model.min_power_limit"),
     "power.max_limit": _watts("model.max_power_limit"),
-    "clocks.current.graphics": _from("now.sm_clock", "MHz", "clock.sm"),
-    "clocks.current.sm": _from("now.sm_clock", "MHz", "clock.sm"),
+    "clocks.current.graphics": _from("now.sm_clock", "MHz", gpus.CLOCK),
+    "clocks.current.sm": _from("now.sm_clock", "MHz", gpus.CLOCK),
     "clocks.current.memory": _from("model.memory_clock", "MHz"),
     "clocks.current.video": Field(_video_clock, "MHz"),
     "clocks.max.graphics": _from("model.max_sm_clock", "MHz"),
     "clocks.max.sm": _from("model.max_sm_clock", "MHz"),
     "clocks.max.memory": _from("model.memory_clock", "MHz"),
-    "fabric.state": Field(lambda d: "Completed" if board.has_fabric(d.node) else "In Progress", fact="fabric.state"),
+    "fabric.state": Field(
+        lambda d: "Completed" if board.has_fabric(d.node) else "In Progress", fact=driver.FABRIC_STATE
+    ),
     "fabric.status": Field(lambda d: "Success" if board.has_fabric(d.node) else "N/A"),
 }
 
@@ -316,9 +340,13 @@ REPORTED = FIELDS | {
     "pdi": Field(lambda d: f"0x{board.device_identifier(d.gpu)}"),
     "minor": Field(lambda d: d.gpu.minor if d.node.measured else d.gpu.index),
     "board_id": Field(lambda d: hex(int(d.gpu.bus_id[9:11] + d.gpu.bus_id[12:14], 16))),
-    "replays": _from("now.pcie_replays"),
-    "tx": Field(lambda d: None if d.now.pcie_tx is None else int(d.now.pcie_tx / 1000), "KB/s"),
-    "rx": Field(lambda d: None if d.now.pcie_rx is None else int(d.now.pcie_rx / 1000), "KB/s"),
+    "replays": _from("now.pcie_replays", fact=gpus.PCIE_REPLAYS),
+    "tx": Field(
+        lambda d: None if d.now.pcie_tx is None else int(d.now.pcie_tx / 1000), "KB/s", _kilobytes(gpus.PCIE_SENT)
+    ),
+    "rx": Field(
+        lambda d: None if d.now.pcie_rx is None else int(d.now.pcie_rx / 1000), "KB/s", _kilobytes(gpus.PCIE_RECEIVED)
+    ),
     "bar1.total": Field(lambda d: board.BAR1_MIB, "MiB"),
     "bar1.used": _from("now.memory_used_mib", "MiB", form=lambda used: used + 1),
     "bar1.free": _from("now.memory_used_mib", "MiB", form=lambda used: board.BAR1_MIB - used - 1),

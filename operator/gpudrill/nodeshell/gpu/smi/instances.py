@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpudrill.evidence import serving
+from gpudrill.evidence.subjects import Workload
 from gpudrill.nodeshell.gpu.smi.device import Device
+from gpudrill.nodeshell.linux import host_facts
 from gpudrill.nodeshell.tool import Line, Shown
 from gpudrill.schema.devices import InstanceFigures, InstanceSnapshot, MigProfile
-from gpudrill.schema.facts import Fact
 from gpudrill.schema.snapshot import HostProcess
 
 _BAR1_MIB_PER_SLICE = 6184.8
@@ -29,14 +31,24 @@ def visible(device: Device) -> list[InstanceSnapshot]:
 
 def shows_mode(device: Device, text: str) -> tuple[Shown, ...]:
     enabled = device.now.mig is not None
-    own = [Shown(Fact(device.container.spec.workload, "mig.enabled", enabled), text)] if device.container else []
-    return (device.shows("mig.enabled", enabled, text), *own)
+    own = (
+        [Shown(serving.MIG_ENABLED.of(Workload(device.container.spec.workload), enabled), text)]
+        if device.container
+        else []
+    )
+    return (device.shows(serving.MIG_ENABLED, enabled, text), *own)
 
 
 def shows_tenants(device: Device, text: str) -> tuple[Shown, ...]:
     """MIG instances isolate their tenants, so a GPU in that mode says nothing of them."""
     tenants = {process.container for process in device.node.processes if process.gpu == device.gpu.index}
-    return (device.shows("gpu.tenants", len(tenants), text),) if device.now.mig is None else ()
+    return (device.shows(serving.GPU_TENANTS, len(tenants), text),) if device.now.mig is None else ()
+
+
+def shows_process(device: Device, process: HostProcess) -> tuple[Shown, ...]:
+    """What a process shows in any list of a GPU's. A container's list has only its own, and so counts no tenants."""
+    tenants = () if device.container else shows_tenants(device, str(process.pid))
+    return (*host_facts.of_gpu_process(device.node, process), *tenants)
 
 
 def ids_of(device: Device, process: HostProcess) -> tuple[str, str]:

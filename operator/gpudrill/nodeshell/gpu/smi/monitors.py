@@ -5,8 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpudrill.nodeshell.gpu.board import THROTTLES
+from gpudrill.evidence import gpus
+from gpudrill.evidence.field import Flag
+from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu.options import Failure, whole
+from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, flags, select
 from gpudrill.nodeshell.gpu.smi.fields import Field
 from gpudrill.nodeshell.gpu.smi.measured import field_of
@@ -34,9 +37,7 @@ class Column:
             value = _capped_percent(device, before)
         if field is None or value is None:
             return "-", ()
-        number, fact = int(value), field.fact
-        shown = device.reads(fact, bool(number) if fact in THROTTLES else number, str(number)) if fact else ()
-        return str(number), shown
+        return str(int(value)), field.shown_as(device, int(value), str(int(value)))
 
 
 def _capped_percent(device: Device, before: Device | None) -> int | None:
@@ -47,9 +48,9 @@ def _capped_percent(device: Device, before: Device | None) -> int | None:
     return min(round(capped / seconds / 1e4), 100) if seconds > 0 else None
 
 
-def _violation(name: str, unit: str, fact: str, full: int) -> Column:
+def _violation(name: str, unit: str, fact: Flag[Gpu], full: int) -> Column:
     def read(device: Device) -> int | None:
-        return None if device.now.clock_events is None else full * device.now.has_event(THROTTLES[fact])
+        return None if device.now.clock_events is None else full * device.now.has_event(gpus.THROTTLES[fact])
 
     return Column(name, unit, Field(read, fact=fact))
 
@@ -66,7 +67,7 @@ _GROUPS = {
         *(Column(name, "%", f"utilization.{engine}") for name, engine in _ENGINES.items()),
     ),
     "c": (Column("mclk", "MHz", "clocks.current.memory"), Column("pclk", "MHz", "clocks.current.sm")),
-    "v": (_violation("pviol", "%", "throttle.power", 100), _violation("tviol", "bool", "throttle.thermal", 1)),
+    "v": (_violation("pviol", "%", gpus.THROTTLE_POWER, 100), _violation("tviol", "bool", gpus.THROTTLE_THERMAL, 1)),
     "m": (
         Column("fb", "MB", "memory.used"),
         Column("bar1", "MB", "bar1.used"),
@@ -78,8 +79,8 @@ _GROUPS = {
         Column("pci", "errs", "replays"),
     ),
     "t": (
-        Column("rxpci", "MB/s", Field(lambda d: d.now.pcie_rx and d.now.pcie_rx / 1e6)),
-        Column("txpci", "MB/s", Field(lambda d: d.now.pcie_tx and d.now.pcie_tx / 1e6)),
+        Column("rxpci", "MB/s", Field(lambda d: d.now.pcie_rx and d.now.pcie_rx / 1e6, fact=gpus.PCIE_RECEIVED)),
+        Column("txpci", "MB/s", Field(lambda d: d.now.pcie_tx and d.now.pcie_tx / 1e6, fact=gpus.PCIE_SENT)),
     ),
 }
 
@@ -122,14 +123,15 @@ async def pmon(call: Call) -> int:
     columns = dict.fromkeys(("sm", "mem", *_ENGINES) if "u" in letters else (), "%")
     columns |= dict.fromkeys(("fb", "ccpm") if "m" in letters else (), "MB")
 
-    def row(pid: object, kind: str, values: Mapping[str, object], name: str) -> Line:
-        return Line(f"{pid!s:>10} {kind:>5} {_cells([values.get(column, '-') for column in columns])}   {name:<15}")
+    def row(pid: object, kind: str, values: Mapping[str, object], name: str) -> str:
+        return f"{pid!s:>10} {kind:>5} {_cells([values.get(column, '-') for column in columns])}   {name:<15}"
 
     def rows(device: Device) -> Iterator[Line]:
         for process in device.processes:
-            yield row(process.pid, "C", _shares(device, process), process.name)
+            text = row(process.pid, "C", _shares(device, process), process.name)
+            yield Line(text, instances.shows_process(device, process))
         if not device.processes:
-            yield row("-", "-", {}, "-")
+            yield Line(row("-", "-", {}, "-"))
 
     names = f"{'pid':>11} {'type':>6} {_cells(list(columns))}   command "
     units = f"{'#':>11} {'C/G':>6} {_cells(list(columns.values()))}   name "

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, SEE_HELP, Device, program_of
 from gpudrill.nodeshell.gpu.smi.fields import ALIASES, FIELDS, Field, Reading
 from gpudrill.nodeshell.gpu.smi.measured import field_of
-from gpudrill.nodeshell.linux import host_facts
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.schema.snapshot import HostProcess
 
@@ -38,15 +38,16 @@ def _app(pid: int | None = None, name: str | None = None, mib: int | None = None
 
 
 def _running(device: Device, app: HostProcess) -> Record:
-    shown = (*host_facts.of_gpu_process(device.node, app), *instances.shows_tenants(device, str(app.pid)))
-    pid = Field(lambda _: app.pid, also=shown)
+    pid = Field(lambda _: app.pid, also=instances.shows_process(device, app))
     return {**_app(app.pid, program_of(app), app.gpu_memory_mib), "pid": pid}
 
 
 def _remaps_as_numbers(device: Device) -> Sequence[Record]:
     """This query, unlike `--query-gpu`, prints its two flags as 0 or 1."""
-    pending = Field(lambda d: None if d.now.remap_pending is None else int(d.now.remap_pending), fact="remap.pending")
-    failure = Field(lambda d: None if d.now.remap_failed is None else int(d.now.remap_failed), fact="remap.failed")
+    pending = Field(
+        lambda d: None if d.now.remap_pending is None else int(d.now.remap_pending), fact=gpus.REMAP_PENDING
+    )
+    failure = Field(lambda d: None if d.now.remap_failed is None else int(d.now.remap_failed), fact=gpus.REMAP_FAILED)
     return [{"remapped_rows.pending": pending, "remapped_rows.failure": failure}]
 
 
@@ -96,4 +97,4 @@ class Csv:
     def _row(self, device: Device, fields: Sequence[Field]) -> Line:
         cells = [field.text(device, units=self._units, brackets=True) for field in fields]
         shown: list[Shown] = [fact for field in fields for fact in field.shown(device)]
-        return Line(", ".join(cells), (device.shows("reachable", True, cells[0]), *shown))
+        return Line(", ".join(cells), (device.shows(gpus.REACHABLE, True, cells[0]), *shown))

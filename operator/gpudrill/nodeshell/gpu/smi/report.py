@@ -12,11 +12,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import resources
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, program_of
 from gpudrill.nodeshell.gpu.smi.measured import field_of
-from gpudrill.nodeshell.linux import host_facts
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.schema.snapshot import H100
 
@@ -112,7 +112,7 @@ def text(devices: Sequence[Device], rows: Sequence[Row]) -> Iterator[str | Line]
     yield ""
     yield _pair(0, "Attached GPUs", devices[0].attached)
     for device in devices:
-        yield Line(f"GPU {device.gpu.bus_id}", (device.shows("reachable", True, device.gpu.bus_id),))
+        yield Line(f"GPU {device.gpu.bus_id}", (device.shows(gpus.REACHABLE, True, device.gpu.bus_id),))
         yield from _text_rows(device, list(_rows_of(device, rows)), 1)
         yield ""
 
@@ -148,7 +148,7 @@ def _process_rows(device: Device) -> Iterator[Row]:
         rows = [
             Row("GPU instance ID", "gpu_instance_id", instance),
             Row("Compute instance ID", "compute_instance_id", compute),
-            Row("Process ID", "pid", str(process.pid), shown=host_facts.of_gpu_process(device.node, process)),
+            Row("Process ID", "pid", str(process.pid), shown=instances.shows_process(device, process)),
             Row("Type", "type", process.gpu_use),
             Row("Name", "process_name", program_of(process)),
             Row(
@@ -177,7 +177,7 @@ def xml(devices: Sequence[Device]) -> Iterator[str | Line]:
     yield f"\t<cuda_version>{node.cuda_version}</cuda_version>"
     yield f"\t<attached_gpus>{devices[0].attached}</attached_gpus>"
     for device in devices:
-        yield Line(f'\t<gpu id="{device.gpu.bus_id}">', (device.shows("reachable", True, device.gpu.bus_id),))
+        yield Line(f'\t<gpu id="{device.gpu.bus_id}">', (device.shows(gpus.REACHABLE, True, device.gpu.bus_id),))
         yield from _xml_rows(device, list(_rows_of(device, OUTLINE)), "\t\t")
         yield from ("\t</gpu>", "")
     yield "</nvidia_smi_log>"

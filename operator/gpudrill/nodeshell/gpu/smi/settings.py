@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, NO_PERMISSION, OTHER_ERROR, SEE_HELP, Device
@@ -67,7 +68,7 @@ async def _power_limit(call: Call, devices: Sequence[Device], value: str) -> Non
     await _send(call, devices, "power_limit", value=watts)
     for device in devices:
         text = f"Power limit for GPU {device.gpu.bus_id} was set to {watts:.2f} W from {device.now.power_limit:.2f} W."
-        await call.print(Line(text, device.reads("power.limit", watts, f"{watts:.2f}")))
+        await call.print(Line(text, device.reads(gpus.POWER_LIMIT, watts, f"{watts:.2f}")))
 
 
 async def _lock_clocks(call: Call, devices: Sequence[Device], value: str) -> None:
@@ -98,7 +99,7 @@ async def _compute_mode(call: Call, devices: Sequence[Device], value: str) -> No
     for device in devices:
         verb = "Compute mode is already set" if device.now.compute_mode == mode else "Set compute mode"
         text = f"{verb} to {mode.upper()} for GPU {device.gpu.bus_id}."
-        await call.print(Line(text, (device.shows("compute.mode", mode, mode.upper()),)))
+        await call.print(Line(text, (device.shows(gpus.COMPUTE_MODE, mode, mode.upper()),)))
 
 
 async def _persistence_mode(call: Call, devices: Sequence[Device], value: str) -> None:

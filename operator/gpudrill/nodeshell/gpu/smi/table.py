@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import Device, program_of
 from gpudrill.nodeshell.gpu.smi.measured import field_of, text_of
-from gpudrill.nodeshell.linux import host_facts
 from gpudrill.nodeshell.tool import Line, Shown
 
 _EDGE = "+" + "-" * 89 + "+"
@@ -35,7 +35,6 @@ _READINGS = {
     "memory.total": "MiB",
     "utilization.gpu": "%",
 }
-_TAGGED = ("ecc.uncorrectable", "temperature", "power.draw", "power.limit", "utilization")
 
 
 def table(devices: Sequence[Device]) -> Iterator[str | Line]:
@@ -60,7 +59,7 @@ def _cell(device: Device, name: str, unit: str = "") -> tuple[str, tuple[Shown, 
     if field is None or (value := field.read(device)) is None:
         return "N/A", ()
     text = f"{int(value)}{unit}"
-    return text, device.reads(field.fact, int(value), text) if field.fact in _TAGGED else ()
+    return text, field.shown_as(device, int(value), text)
 
 
 def _gpu_rows(device: Device) -> Iterator[str | Line]:
@@ -74,13 +73,13 @@ def _gpu_rows(device: Device) -> Iterator[str | Line]:
     ecc = errors if ecc == "On" and device.now.mig is None else ecc
     yield Line(
         f"| {device.number:>3}  {name:<30} {persistence:<3} |   {gpu.bus_id} {display:>3} | {ecc:>20} |",
-        (device.shows("reachable", True, gpu.bus_id), *(counted if ecc == errors else ())),
+        (device.shows(gpus.REACHABLE, True, gpu.bus_id), *(counted if ecc == errors else ())),
     )
     cells = [_cell(device, field, unit) for field, unit in _READINGS.items()]
     fan, heat, draw, cap, used, total, busy = (text for text, _ in cells)
     mode, state = text_of(device, "compute_mode").replace("Exclusive_", "E. "), text_of(device, "pstate")
     shown = [fact for _, facts in cells for fact in facts]
-    shown += [device.shows("compute.mode", device.now.compute_mode, mode)] if device.now.compute_mode else []
+    shown += [device.shows(gpus.COMPUTE_MODE, device.now.compute_mode, mode)] if device.now.compute_mode else []
     yield Line(
         f"|{fan:>4} {heat:>5} {state:>5} {draw:>15} / {cap:>5} | {used:>10} / {total:>9} | {busy:>7} {mode:>12} |",
         tuple(shown),
@@ -100,5 +99,5 @@ def _process_rows(device: Device) -> Iterator[Line]:
         yield Line(
             f"| {device.number:>4}   {instance:^3}  {compute:^3} {process.pid:>15} {process.gpu_use:>6}   "
             f"{name:<{_NAME_WIDTH}}{memory:>9} |",
-            (*host_facts.of_gpu_process(device.node, process), *instances.shows_tenants(device, str(process.pid))),
+            instances.shows_process(device, process),
         )
