@@ -36,6 +36,7 @@ else
 endif
 ifeq ($(BACKEND),embedded)
 	GPUDRILL_HEALTHY_SEEDS=20 $(BIN)/pytest -n $(JOBS) tests/live/test_healthy.py
+	GPUDRILL_ALL_GUIDED=1 $(BIN)/pytest -n $(JOBS) tests/live/test_guided.py tests/console/test_guided_pages.py
 	GPUDRILL_KILLS=100 $(BIN)/pytest -n $(JOBS) tests/survival
 endif
 

@@ -87,7 +87,7 @@ def test_score(case):
 
 def test_an_entry_is_credited_with_its_own_reading():
     notes = grade(attempt(steps=[[HOT], SLOW_CLOCK, *STEPS[2:]])).notes
-    assert any(note.text.startswith(f"Entry 2 rules out power-limit, with {GPU} clock.sm = 1300.") for note in notes)
+    assert any(note.text.startswith(f"Entry 2 rules out power-limit: {GPU}'s SM clock is 1300 MHz") for note in notes)
 
 
 def edited_rules(tmp_path, old, new):

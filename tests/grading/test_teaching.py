@@ -1,15 +1,15 @@
-"""Hints, the guided walk and the debrief take account of what the learner has seen."""
+"""Hints and the debrief take account of what the learner has seen."""
 
 from dataclasses import replace
 
-from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt, shipped_rules
-from gpudrill.grading.coaching import guide, next_hint
+from attempts import CONTAINED, DRAIN, FULL_LIMIT, GPU, HOT, JOB, NODE, attempt
+from gpudrill.grading.coaching import next_hint
 from gpudrill.grading.debrief import debrief
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import Effect
 from gpudrill.schema.facts import Fact
 
-SLOW, CLOCK = Fact(JOB, "step.slowdown", 1.4), Fact(GPU, "clock.sm", 1300.0)
+SLOW = Fact(JOB, "step.slowdown", 1.4)
 
 
 def test_the_first_hint_names_the_next_check_and_no_place():
@@ -21,7 +21,7 @@ def test_the_first_hint_names_the_next_check_and_no_place():
 
 def test_hints_send_the_learner_back_to_a_clue_that_they_have_seen():
     assert "entry 2" in next_hint(attempt(steps=[[SLOW], [HOT]]))
-    assert f"{GPU} throttle.thermal = true" in next_hint(attempt(steps=[[SLOW], [HOT]], hints="a"))
+    assert f"{GPU} is slowed for heat" in next_hint(attempt(steps=[[SLOW], [HOT]], hints="a"))
 
 
 def test_only_the_third_hint_gives_the_cause():
@@ -30,44 +30,21 @@ def test_only_the_third_hint_gives_the_cause():
     assert f"ssh {NODE} nvidia-smi" in hints[1]
 
 
-def test_the_guide_moves_on_only_when_a_step_has_been_done():
-    steps = [[SLOW], [CLOCK], [HOT, FULL_LIMIT], [CONSENT, *DRAIN], [FAST]]
-    firsts = [guide(attempt(steps=steps[:done], cause="")).commands[0] for done in range(6)]
-    assert [command.split()[:2] for command in firsts] == [
-        ["kubectl", "get"],
-        ["gpudrill", "query"],
-        ["ssh", NODE],
-        ["gpudrill", "ask"],
-        ["kubectl", "logs"],
-        ["gpudrill", "diagnose"],
-    ]
-    assert firsts[-1].endswith(f"--cause gpu-cooling --at {GPU} --evidence 3 --escalate hardware")
-
-
-def test_the_guide_explains_the_fix_and_repeats_it_until_more_than_a_cordon_is_done():
-    guidance = guide(attempt(steps=[[SLOW], [CLOCK], [HOT, FULL_LIMIT], DRAIN[:1]]))
-    assert guidance.commands[-1].startswith(f"kubectl drain {NODE}")
-    assert guidance.reading.startswith("You cannot repair this from a shell")
-
-
-def test_the_guide_does_not_confirm_a_look_at_the_wrong_gpu():
-    wrong = Fact("gpu-03/gpu0", "throttle.thermal", False)
-    guidance = guide(attempt(steps=[[SLOW], [CLOCK], [wrong]]))
-    assert guidance.step == "Why is the clock low?"
+def test_a_hint_does_not_pass_an_overview_off_as_evidence():
+    assert "not evidence by itself" in next_hint(attempt(steps=[[HOT]], broad=[1]))
+    assert "not evidence by itself" not in next_hint(attempt(steps=[[HOT]]))
 
 
 def test_the_debrief_points_at_the_clue_that_was_on_screen():
     assert not debrief(attempt()).missed
     (clue,) = debrief(attempt(evidence=[2])).missed
-    assert clue.startswith(f"Entry 1 (command 1) had {GPU} throttle.thermal = true")
+    assert clue == f"Entry 1 shows the cause: {GPU} is slowed for heat. It was: command 1"
 
 
-def test_a_reading_that_makes_both_findings_is_pointed_at_once():
-    rules = shipped_rules().model_copy(deep=True)
-    truth = rules.of("gpu-cooling")
-    truth.rules_out[0].any[:] = truth.shows.any
-    (clue,) = debrief(attempt(cause="power-limit", rules=rules)).missed
-    assert clue.endswith(f"{truth.shows.says} {truth.rules_out[0].says}")
+def test_an_entry_that_was_cited_and_credited_is_not_called_unused_though_the_cause_was_wrong():
+    record = attempt(cause="power-limit")
+    assert grade(record).parts["evidence"] == 25
+    assert not debrief(record).missed
 
 
 def test_a_fix_that_failed_still_gets_the_lesson_of_its_careless_step():
@@ -101,10 +78,10 @@ def test_a_step_that_could_hurt_nobody_is_in_the_timeline_too():
 def test_the_ticket_claims_only_what_the_attempt_supports():
     ticket = debrief(attempt()).ticket
     assert ticket.startswith(f"To: hardware\nSubject: One GPU is too hot ({GPU})")
-    assert "  $ command 1\n    One GPU was at its temperature limit" in ticket
+    assert f"  $ command 1\n    {GPU} is slowed for heat\n" in ticket
     filtered = debrief(attempt(steps=[[HOT], [replace(FULL_LIMIT, implied=True)]])).ticket
-    assert "  $ command 2\n    The power limit was at its default" in filtered
-    assert ticket.endswith("State: contained, checked in entry 5")
+    assert f"  $ command 2\n    {GPU}'s power limit is 700 W (not printed, but implied" in filtered
+    assert f"State: contained, checked in entry 5: {JOB}'s step time over its baseline works out at 1.01" in ticket
     weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
     assert "neither shows the cause nor rules out its rival" in weak
     assert weak.endswith("nothing was changed\nState: not verified")

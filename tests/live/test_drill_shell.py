@@ -78,13 +78,13 @@ def test_a_guided_drill_can_be_passed_by_doing_what_it_says(cli, tmp_path):
 
         def follow_one_step():
             step = cli.json("next")
-            for command in step["commands"] if not step["commands"][0].startswith("gpudrill diagnose") else ():
+            for command in () if step["diagnosis"] else step["commands"]:
                 terminal.type(command)
                 terminal.expect(PROMPT)
-            return step["commands"][0].startswith("gpudrill diagnose") and step
+            return step["diagnosis"] and step
 
         step = labs.eventually(follow_one_step, 90)
-        assert any("power limit below the default" in finding for finding in step["confirmed"])
+        assert any("shows the cause" in finding and "power limit" in finding for finding in step["confirmed"])
         _, _, _, _, _, place, _, cited, _, _ = step["commands"][0].split()
         terminal.type("gpudrill diagnose")
         for label, text in (

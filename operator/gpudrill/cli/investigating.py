@@ -161,6 +161,8 @@ def next_step(as_json: bool) -> None:
 def show_guidance(guidance: dict[str, Any]) -> None:
     for finding in guidance["confirmed"]:
         output.say(finding, click.style("  ok  ", fg="green"))
+    for warning in guidance["warnings"]:
+        output.say(warning, click.style("  !!  ", fg="red"))
     output.heading(f"Next: {guidance['step']}")
     for command in guidance["commands"]:
         click.echo(f"    {command}")
@@ -168,4 +170,4 @@ def show_guidance(guidance: dict[str, Any]) -> None:
         click.echo()
         output.say(guidance["reading"])
     if guidance["commands"] != ["gpudrill submit"]:
-        click.echo("\nThen run `gpudrill next`.")
+        click.echo(f"\n{'Then' if guidance['commands'] else 'In a little while,'} run `gpudrill next`.")

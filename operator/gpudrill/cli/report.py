@@ -1,6 +1,5 @@
 """Shows a grade and its debrief."""
 
-import shlex
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 from gpudrill.cli import output
 from gpudrill.grading import score
 from gpudrill.grading.debrief import Debrief, debrief
-from gpudrill.schema.pace import DEFAULT_NODES
+from gpudrill.grading.wording import some
 from gpudrill.schema.record import Record
 
 _TITLES = {
@@ -32,21 +31,25 @@ def show(record: Record, path: Path, *, in_full: bool, again: bool = True) -> No
     for part, whole in score.PARTS.items():
         click.secho(f"{_TITLES[part]:<13}{grade.parts[part]:>2} of {whole}", bold=True)
         for note in (note for note in grade.notes if note.part == part):
-            change = f"-{note.lost}" if note.lost or note.fatal else f"+{note.won}"
+            change = f"-{note.lost}" if note.lost else f"+{note.won}" if note.won else ""
             text = note.text + (" This alone fails the attempt." if note.fatal else "")
-            output.say(text, click.style(f"  {change:>3}  ", fg="green" if change[0] == "+" else "red"))
+            output.say(text, click.style(f"  {change:>3}  ", fg="green" if note.won else "red"))
     if grade.hint_cost:
         click.secho(f"{'Hints':<13}-{grade.hint_cost}", bold=True)
     if lessons.missed:
         output.heading("On your screen, and not used")
         for clue in lessons.missed:
             output.say(clue, "  ")
+    if lessons.differences:
+        output.heading("What you changed in a team's work")
+        for difference in lessons.differences:
+            output.say(difference, "  ")
     output.heading("What happened (UTC)")
     for moment in lessons.timeline:
         output.say(moment.text, f"  {output.clock(moment.at)}  ")
     output.say(
-        f"You took {_some(lessons.minutes, 'minute')}, and the incident cost "
-        f"{_some(lessons.gpu_hours_lost, 'GPU-hour')}. Neither is scored.",
+        f"You took {some(lessons.minutes, 'minute')}, and the incident cost "
+        f"{some(lessons.gpu_hours_lost, 'GPU-hour')}. Neither is scored.",
         "  ",
     )
     if in_full:
@@ -54,19 +57,15 @@ def show(record: Record, path: Path, *, in_full: bool, again: bool = True) -> No
     click.echo()
     if record.mode in _NOT_COUNTED:
         click.echo(f"{_NOT_COUNTED[record.mode]}, so this attempt does not count as your own.")
-    options = f" --nodes {record.nodes}" if record.nodes != DEFAULT_NODES else ""
-    options = " --backend cluster --context NAME" if record.backend == "cluster" else options
-    options += f" --content {shlex.quote(record.content)}" if record.content else ""
-    options += f" --difficulty {record.difficulty}" if record.difficulty != "normal" else ""
     click.echo(f"Record   {path}")
     if again:
-        click.echo(f"Again    gpudrill start {record.scenario} --seed {record.seed}{options}")
+        click.echo(f"Again    {lessons.again}")
     if not in_full:
         click.echo("More     gpudrill debrief")
 
 
 def _show_lessons(lessons: Debrief) -> None:
-    output.heading("Why it was not something else")
+    output.heading("The other causes of this page")
     for rival, why in lessons.rivals.items():
         output.say(why, f"  {rival}: ")
     output.heading(f"The shortest sound route in the runbook ({len(lessons.shortest_route)} commands)")
@@ -78,7 +77,3 @@ def _show_lessons(lessons: Debrief) -> None:
         output.say(lessons.basis, "  ")
     output.heading("Your hand-over ticket")
     click.echo("\n".join(f"  {line}" for line in lessons.ticket.splitlines()))
-
-
-def _some(count: float, unit: str) -> str:
-    return f"{count:g} {unit}{'' if count == 1 else 's'}"

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import promql_parser
 
-from gpudrill.evidence.catalogue import READINGS
+from gpudrill.evidence.catalogue import FIELDS, READINGS
 from gpudrill.evidence.series import Labels, subject_of, value_of
 from gpudrill.schema.facts import Fact
 
@@ -61,7 +61,8 @@ class Page:
                 subject, value = subject_of(reading.about, labels), value_of(reading, labels, number)
                 for facts, sample in zip(shown, samples, strict=True):
                     if subject and value is not None and labels.items() <= sample.labels.items():
-                        facts.append(Fact(subject, reading.field, value))
+                        computed = FIELDS[reading.field].is_amount and number != sample.value
+                        facts.append(Fact(subject, reading.field, value, computed=computed))
         return shown
 
     def _vector(self, node: Any) -> Vector:

@@ -106,6 +106,8 @@ def _steps(log: Log) -> Iterator[Fact]:
 @reads.logs(*TRAINERS)
 def _first_and_last_words(log: Log) -> Iterator[Fact]:
     job = log.workload
+    for stamp in re.findall(rf"{STAMP} INFO checkpoint saved", log.text)[-1:]:
+        yield UNSAVED.of(job, 0, seconds(stamp))
     for samples in dict.fromkeys(re.findall(r"(?:\| batch|batch ramp: \d+ to) (\d+)", log.text)):
         yield BATCH_SIZE.of(job, float(samples))
     for workers in re.findall(r"INFO node rank .*, (\d+) loader workers per GPU", log.text):

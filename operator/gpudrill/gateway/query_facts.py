@@ -126,7 +126,14 @@ async def query_facts(
                 facts += await look.alerts(alerts)
             for reading in READINGS.get(metric, ()):
                 facts += await look.facts(reading)
-    return facts, len(returned) > MOST_METRICS
+    printed = {f"{number:.6g}" for row in rows for number in Line.of(row).points.values()}
+    return [_marked(fact, printed) for fact in facts], len(returned) > MOST_METRICS
+
+
+def _marked(fact: Fact, printed: Collection[str]) -> Fact:
+    """A query that does its own arithmetic, or has another unit, prints other numbers than the reading's."""
+    worked_out = FIELDS[fact.field].is_amount and not fact.implied and f"{fact.value:.6g}" not in printed
+    return replace(fact, computed=True) if worked_out else fact
 
 
 def _times_of(rows: list[Object], start: float, end: float, finest: float) -> Times:

@@ -1,136 +1,228 @@
-"""Help during a drill: graded hints, and the guided walk through the runbook. Both read the journal so far."""
+"""Help during a drill: graded hints, and the guided walk through the runbook.
+
+Both take the record as it would be if the attempt ended now, and ask its standing what is shown, done and owed.
+"""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
-from gpudrill.grading import conduct, evidence, verification
+from gpudrill.grading import conduct, evidence, outcome, wording
 from gpudrill.grading.case import Case, paged
-from gpudrill.grading.commands import commands_of
-from gpudrill.grading.wording import describe_fact
+from gpudrill.grading.commands import Step, commands_of, steps, still_to_run
+from gpudrill.grading.lapses import STRAY_CORDON
+from gpudrill.grading.standing import Debt, Standing, standing
 from gpudrill.schema.record import Entry, Record
-from gpudrill.schema.rules import Finding, resolve, resolve_team
+from gpudrill.schema.rules import Finding
 
 MOST_HINTS = 3
+SETTLING_SECONDS = 60  # for the pods that a change has stopped to be replaced
+LONGEST_WAIT_SECONDS = 6 * 60  # a kubelet's longest back-off, and a start
+
+_PARTS: dict[Debt, str] = {"cause": "cause", "place": "place", "citation": "evidence", "team": "team"}
 
 
 def next_hint(record: Record) -> str:
     """The first points at a check, the second at a place, and the third gives the cause. Each skips what is known."""
-    case = paged(record)
-    cause, level = case.key, len(case.record.hints)
-    seen = next(evidence.sightings(case, cause.shows.any, case.journal), None)
-    place, route = resolve(cause.at[0], case.roles), cause.routes[0]
-    if level == 0 and seen:
-        return f"The clue has already been on your screen. Read entry {seen[0].id} again: {seen[0].command}"
+    stands, level = standing(paged(record)), len(record.hints)
+    case, (showing, *excluding) = stands.case, stands.shown
+    cause, telling = case.key, _checks_for(case, case.key.shows)[0]
+    seen = next(iter(showing or evidence.entries_with(case, cause.shows, case.journal)), None)
+    if level < 2 and seen:
+        if level == 0:
+            hint = f"The clue has already been on your screen. Read entry {seen.id} again: {seen.command}"
+        else:
+            hint = f"In entry {seen.id}, this is what matters: {wording.of_finding(case, cause.shows, seen)}."
+        if not showing:
+            check = case.rules.blocks[telling].title
+            return f'{hint.rstrip(".")}. That entry is not evidence by itself, so use the check "{check}" as well.'
+        if level == 1 and not all(excluding):
+            check = case.rules.blocks[_checks_for(case, cause.rules_out[0])[0]].title
+            return f'{hint} To rule out its look-alike, use the check "{check}".'
+        return hint
     if level == 0:
-        telling = _check_for(case, cause.shows)
-        first = next(
-            (name for name in route.look if name in case.rules.checks and not _entries_for(case, name)), telling
-        )
-        return (
-            "Nothing that you have seen so far shows the cause. "
-            f'Try the runbook\'s check "{case.rules.blocks[first].title}".'
-        )
-    if level == 1 and seen:
-        rival = next(
-            (found for found in cause.rules_out[:1] if not evidence.entries_with(case, found, case.journal)), None
-        )
-        more = (
-            f' To rule out its look-alike, use the check "{case.rules.blocks[_check_for(case, rival)].title}".'
-            if rival
-            else ""
-        )
-        return f"In entry {seen[0].id}, this is the reading that matters: {describe_fact(seen[1])}.{more}"
+        untried = (name for name in cause.routes[0].look if name in case.rules.checks and not _aimed_at(case, name))
+        check = case.rules.blocks[next(untried, telling)].title
+        return f'Nothing that you have seen so far shows the cause. Try the runbook\'s check "{check}".'
     if level == 1:
-        return f"Look closely at {place}: {'; '.join(commands_of(case, _check_for(case, cause.shows)))}"
-    team = resolve_team(cause.outcomes[route.outcome].escalate[0], case.roles)
+        return f"Look closely at {case.places[0]}: {'; '.join(commands_of(case, telling))}"
+    mended = stands.reached and conduct.own(case)
+    team = (stands.teams if mended else outcome.teams(case, cause.routes[0].outcome))[0]
     return (
-        f'The cause is {cause.cause}, at {place}. {cause.shows.says} Follow "{cause.title}" in the runbook, '
+        f'The cause is {cause.cause}, at {case.places[0]}. {cause.shows.says} Follow "{cause.title}" in the runbook, '
         f"and hand over to {team}."
     )
 
 
-def _check_for(case: Case, finding: Finding) -> str:
-    """The block of the reference route that gives the finding."""
-    looks = case.key.routes[0].look
-    for predicate in finding.any:
-        for name in looks:
-            if predicate.field in case.rules.checks.get(name, ()):
-                return name
-    return looks[-1]
+def _checks_for(case: Case, finding: Finding) -> list[str]:
+    """The blocks of the reference route that can give the finding, the likeliest first."""
+    looks, checks = case.key.routes[0].look, case.rules.checks
+    named = [name for predicate in finding.any for name in looks if predicate.field in checks.get(name, ())]
+    return list(dict.fromkeys(named)) or looks[-1:]
 
 
-def _entries_for(case: Case, check: str) -> list[Entry]:
-    """The entries that show what a check would show, about something in this incident."""
-    fields, places = case.rules.checks[check], set(case.roles.values())
-    return [
-        entry
-        for entry in case.journal
-        if any(fact.field in fields and {fact.subject, fact.subject.partition("/")[0]} & places for fact in entry.facts)
-    ]
+def _aimed_at(case: Case, check: str) -> list[Entry]:
+    """The entries that show what a check would show, about something in this incident. An overview is no check."""
+    return [entry for entry in case.journal if not entry.broad and wording.of_check(case, check, entry)]
 
 
 @dataclass(frozen=True, slots=True)
 class Guidance:
-    confirmed: list[str]  # what the steps so far have established
     step: str
-    commands: list[str]
-    reading: str
+    commands: list[str] = field(default_factory=list)
+    reading: str = ""
+    confirmed: list[str] = field(default_factory=list)  # what the steps so far have established
+    warnings: list[str] = field(default_factory=list)  # what has cost points, or fails the attempt
+    waiting: bool = False  # the lab needs time, so the next step can change with nothing done
+    diagnosis: dict[str, str] | None = None  # what the command gives, for those who fill in a form
 
 
 def guide(record: Record) -> Guidance:
-    """Where the learner stands on the reference route, and what to do next."""
-    case = paged(record)
-    cause, blocks = case.key, case.rules.blocks
-    route, confirmed = cause.routes[0], list[str]()
-    for name in (name for name in route.look if name in case.rules.checks):
-        found = _findings_of(case, name)
-        if not found:
-            reading = re.sub(r"Set `[A-Z_]+`[^.]*\.\s*", "", blocks[name].reading)  # the commands come filled in
-            return Guidance(confirmed, blocks[name].title, commands_of(case, name), reading)
-        confirmed += found
-    only_cordons = all(match.verb == ["cordon"] for match in cause.fix)
-    done = [
-        deed
-        for deed in conduct.deeds(case)
-        if conduct.needs([case.truth], deed) and (only_cordons or deed.effect.verb != "cordon")
+    """Where the learner stands, and what to do next."""
+    stands = standing(paged(record))
+    case = stands.case
+    fix = steps(case, commands_of(case, *case.key.routes[0].fix), case.journal)
+    following = _look(stands) or _fix(stands, fix) or _tidy(stands, fix) or _verify(stands) or _conclude(stands)
+    warnings = [
+        f"{lapse.text} " + ("As things stand, this fails the attempt." if lapse.fatal else "This costs points.")
+        for lapse in stands.lapses
+        if lapse.lesson != STRAY_CORDON  # a fix may have one on the way, and a step of its own takes it off
     ]
-    if route.fix and not done:
-        step = f"The findings match this cause: {cause.title}. Now act."
-        return Guidance(confirmed, step, commands_of(case, *route.fix), _explained(case, route.fix))
-    confirmed += [f"Entry {deed.entry.id}: you applied the fix." for deed in done[-1:]]
-    verified = verification.verified(case, route.outcome)
-    if verified is None:
-        step, reading = "Check that it worked. Pods can take half a minute.", blocks[route.verify[-1]].reading
-        return Guidance(confirmed, step, commands_of(case, *route.verify), reading.split("\n\n")[0])
-    confirmed.append(f"Entry {verified[0].id}: the runbook's verification passes.")
-    if case.answer.cause:
-        return Guidance(confirmed, "Submit for your grade and debrief.", ["gpudrill submit"], "")
-    cited = ",".join(map(str, evidence.best_citation(case, case.journal)))
-    place, team = (
-        resolve(cause.at[0], case.roles),
-        resolve_team(cause.outcomes[route.outcome].escalate[0], case.roles),
-    )
-    command = f"gpudrill diagnose --cause {cause.cause} --at {place} --evidence {cited} --escalate {team}"
-    return Guidance(
-        confirmed,
-        "Say what you found.",
-        [command],
-        "Cite the entries whose results show the cause and rule out its rival.",
-    )
+    return replace(following, confirmed=list(_confirmed(stands)), warnings=warnings)
 
 
-def _findings_of(case: Case, check: str) -> list[str]:
-    """What a check has established, or nothing if it has not been done in the right place."""
-    entries = _entries_for(case, check)
-    findings = [found for found in evidence.scored_findings(case) if _check_for(case, found) == check]
-    support = [evidence.entries_with(case, finding, case.journal) for finding in findings]
-    if not entries or not all(support):
-        return []
-    if findings:
-        return [f"Entry {made[0].id}: {finding.says}" for finding, made in zip(findings, support, strict=True)]
-    seen = [fact for fact in entries[0].facts if fact.field in case.rules.checks[check]]
-    fact = max(seen, key=lambda fact: (not fact.implied, fact.subject in case.roles.values(), fact.at or 0))
-    return [f"Entry {entries[0].id}: {describe_fact(fact)}."]
+def _confirmed(stands: Standing) -> Iterator[str]:
+    case, lines = stands.case, list[tuple[int, str]]()
+    for finding, entries in zip(evidence.scored_findings(case), stands.shown, strict=True):
+        lines += [(entry.id, wording.credit(case, finding, entry)) for entry in entries[:1]]
+    credited = {number for number, _ in lines}
+    for name in (name for name in case.key.routes[0].look if name in case.rules.checks):
+        for entry in _aimed_at(case, name)[:1]:
+            if entry.id not in credited:
+                lines.append((entry.id, f"Entry {entry.id}: {wording.of_check(case, name, entry)}."))
+                credited.add(entry.id)
+    yield from (text for _, text in sorted(lines, key=lambda line: line[0]))
+    if stands.reached and (made := conduct.own(case)):
+        yield f"Your changes, up to entry {made[-1].entry.id}, reach the outcome {stands.reached}."
+    if stands.verified:
+        yield wording.verification(case, *stands.verified)
+
+
+def _missing(stands: Standing) -> list[Finding]:
+    found = zip(evidence.scored_findings(stands.case), stands.shown, strict=True)
+    return [finding for finding, entries in found if not entries]
+
+
+def _look(stands: Standing) -> Guidance | None:
+    """The route's checks in order. Once the learner has acted, only those that could give a finding that is owed."""
+    case, unused = stands.case, stands.case.journal
+    owed = [name for finding in _missing(stands) for name in _checks_for(case, finding)]
+    acted = any(deed.effect.verb != "cordon" for deed in conduct.deeds(case))
+    for name in case.key.routes[0].look:
+        found = steps(case, commands_of(case, name), unused)
+        used = [step.entry.id for step in found if step.entry]
+        unused = [entry for entry in unused if entry.id not in used]
+        by_other_means = name in case.rules.checks and not found[0].entry and _aimed_at(case, name)
+        if (left := still_to_run(found)) and (name in owed or not (acted or by_other_means)):
+            return _check(case, name, [step.line for step in left])
+    if owed and not acted:
+        again = _check(case, owed[0], commands_of(case, *dict.fromkeys(owed)))
+        return replace(again, step=f"Look again, since a finding is still missing. {again.step}")
+    return None
+
+
+def _check(case: Case, name: str, commands: list[str]) -> Guidance:
+    block = case.rules.blocks[name]
+    if name not in case.rules.checks:
+        return Guidance(f"Look for this cause: {block.title}.", commands, _explained(case, [name]))
+    return Guidance(block.title, commands, re.sub(r"Set `[A-Z_]+`[^.]*\.\s*", "", block.reading))  # they come filled in
+
+
+def _fix(stands: Standing, fix: list[Step]) -> Guidance | None:
+    case, route, left = stands.case, stands.case.key.routes[0], still_to_run(fix)
+    made = [deed for deed in conduct.deeds(case) if conduct.needs([case.truth], deed)]
+    own_way = bool(made) and not any(step.entry is made[-1].entry for step in fix) and made[-1].effect.verb != "cordon"
+    since = case.record.submitted_at - conduct.last_change(case)
+    if stands.reached:
+        content = stands.reached == route.outcome or case.answer.cause
+        finished = stands.verified and content and not outcome.stray_cordons(case, stands.ending)
+        if own_way or finished or not any(step.kind == "change" for step in left):
+            return None
+    elif not left or (own_way and made[-1].disrupts and since < SETTLING_SECONDS):
+        return _wait(stands, since)
+    if made:
+        step = "Go on with the fix."
+    else:
+        step = f"The findings match this cause: {case.key.title}. Now act." if stands.shown[0] else "Make the fix."
+    return Guidance(step, [step.line for step in left], _explained(case, route.fix))
+
+
+def _wait(stands: Standing, since: float) -> Guidance:
+    case, short = stands.case, "; ".join(stands.shortfalls[:4])
+    route = case.key.routes[0]
+    if route.fix and since < LONGEST_WAIT_SECONDS:
+        reading = f"As things stand, {short}. Pods take a little while to stop and start, so change nothing more yet."
+        return Guidance("Wait for the change to take effect.", reading=reading, waiting=True)
+    advice = "Compare what you ran with these commands." if route.fix else "This incident needed no change."
+    reading = f"As things stand, {short}. {advice} If you end the attempt now, it fails."
+    return Guidance("The lab is not as it should be.", commands_of(case, *route.fix), reading, waiting=True)
+
+
+def _tidy(stands: Standing, fix: list[Step]) -> Guidance | None:
+    """What can still be put right."""
+    if cordons := outcome.stray_cordons(stands.case, stands.ending):
+        commands = [f"kubectl uncordon {deed.effect.target}" for deed in cordons]
+        return Guidance("Open the nodes that have no reason to stay closed.", commands)
+    questions = [step.line for step in fix if step.kind == "question" and not step.entry]
+    if questions and any(lapse.kind == "contract" for lapse in stands.lapses):
+        return Guidance("Ask the owner whether your change is allowed.", questions)
+    return None
+
+
+def _verify(stands: Standing) -> Guidance | None:
+    if stands.verified:
+        return None
+    case, since = stands.case, conduct.last_change(stands.case)
+    commands = commands_of(case, *stands.route.verify)
+    reading = case.rules.blocks[stands.route.verify[-1]].reading.split("\n\n")[0]
+    if still_to_run(steps(case, commands, [entry for entry in case.journal if entry.at > since])):
+        step = "Check that it worked." if conduct.own(case) else "Check that the work is going well as it is."
+        return Guidance(step, commands, reading)
+    step = "That does not show the result yet. Wait a little, since pods can take half a minute, and look again."
+    return Guidance(step, commands, reading, waiting=True)
+
+
+def _conclude(stands: Standing) -> Guidance:
+    case, answer = stands.case, stands.case.answer
+    if not stands.shown[0]:
+        reading = (
+            "You acted before a measurement had shown the cause, and the attempt fails without one. A log or a "
+            "graph of the past, such as `gpudrill query --range 1h` draws, may still have it. Look for this:"
+        )
+        return Guidance("Find the cause in the past.", reading=f"{reading} {case.key.shows.says}")
+    can_cite_more = [bool(entries) for entries in stands.cited] != [bool(entries) for entries in stands.shown]
+    owed = [debt for debt in stands.owed if debt in _PARTS and (debt != "citation" or can_cite_more)]
+    lacking = "".join(f" No entry rules out {rival.cause}, which costs points." for rival in case.key.rules_out[:1])
+    lacking *= not all(stands.shown)
+    if not owed:
+        failed = any(lapse.fatal for lapse in stands.lapses)
+        step = (
+            "This attempt fails as it stands. Submit it to read the debrief."
+            if failed
+            else "Submit for your grade and debrief."
+        )
+        return Guidance(step, ["gpudrill submit"], lacking.strip())
+    given = {
+        "cause": case.truth.cause,
+        "at": case.places[0] if "place" in owed else answer.at,
+        "evidence": ",".join(map(str, evidence.best_citation(case, case.journal))),
+        "escalate": stands.teams[0] if "team" in owed else answer.escalate,
+    }
+    command = " ".join(["gpudrill diagnose", *(f"--{part} {value}" for part, value in given.items())])
+    begun = any(answer.model_dump().values())
+    step = f"Your diagnosis still needs the right {wording.listed([_PARTS[debt] for debt in owed])}."
+    reading = f"Cite the entries whose results show the cause and rule out its rival.{lacking}"
+    return Guidance(step if begun else "Say what you found.", [command], reading, diagnosis=given)
 
 
 def _explained(case: Case, blocks: list[str]) -> str:

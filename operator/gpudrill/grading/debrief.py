@@ -1,14 +1,18 @@
 """What an attempt has to teach, and the hand-over ticket that it supports."""
 
-import time
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field
 
-from gpudrill.grading import conduct, evidence
+from gpudrill.grading import conduct, evidence, wording
 from gpudrill.grading.case import Case, paged
 from gpudrill.grading.commands import commands_of
-from gpudrill.grading.standing import standing
-from gpudrill.grading.wording import describe_fact
+from gpudrill.grading.standing import Standing, standing
+from gpudrill.schema.effects import Loss
+from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.record import Entry, Moment, Record
+from gpudrill.schema.rules import NOBODY, Cause, resolve
+
+MOST_DEEDS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,33 +20,40 @@ class Debrief:
     title: str
     timeline: list[Moment]
     missed: list[str]  # clues that were on screen and not cited
-    rivals: dict[str, str]  # each other cause, and why it is excluded
+    rivals: dict[str, str]  # each other cause, and what tells it from the real one
     shortest_route: list[str]
     own_route: list[str]
     minutes: float
     gpu_hours_lost: float
     basis: str
     ticket: str
+    answer: str = ""  # a right one, which is the learner's wherever theirs was right
+    differences: list[str] = field(default_factory=list)  # between what ran at submit and what its owner ran
+    again: str = ""  # the command that starts the same incident
 
 
 def debrief(record: Record) -> Debrief:
-    case = paged(record)
+    stands = standing(case := paged(record))
     own = [_change(entry) for entry in case.journal if entry.effects]
+    own += [_loss(loss) for loss in record.losses if loss.kind == "checkpoint" or loss.seconds >= 60]
     ends = [
-        Moment(at=case.record.paged_at, text=f"{case.record.page.alert} paged you."),
-        Moment(at=case.record.submitted_at, text="You submitted."),
+        Moment(at=record.paged_at, text=f"{record.page.alert} paged you."),
+        Moment(at=record.submitted_at, text="You submitted."),
     ]
     return Debrief(
-        title=case.record.title,
-        timeline=sorted([*case.record.timeline, *own, *ends], key=lambda moment: moment.at),
-        missed=_missed(case),
-        rivals=_rivals(case),
+        title=record.title,
+        timeline=sorted([*record.timeline, *own, *ends], key=lambda moment: moment.at),
+        missed=_missed(stands),
+        rivals={rival.cause: _rival(case, rival) for rival in case.rules.causes if rival is not case.key},
         shortest_route=shortest_route(case),
         own_route=[f"{entry.id}. {entry.command}" for entry in case.journal],
-        minutes=round(case.record.seconds / 60, 1),
-        gpu_hours_lost=round(case.record.gpu_hours_lost, 1),
-        basis=case.record.basis,
-        ticket=ticket(case),
+        minutes=round(record.seconds / 60, 1),
+        gpu_hours_lost=round(record.gpu_hours_lost, 1),
+        basis=record.basis,
+        ticket=ticket(stands),
+        answer=_answer(stands),
+        differences=_differences(record),
+        again=_again(record),
     )
 
 
@@ -50,61 +61,119 @@ def shortest_route(case: Case) -> list[str]:
     return min((commands_of(case, *route.look, *route.fix, *route.verify) for route in case.key.routes), key=len)
 
 
+def _answer(stands: Standing) -> str:
+    case = stands.case
+    place = case.places[0] if "place" in stands.owed else case.answer.at
+    team = stands.teams[0] if "team" in stands.owed else case.answer.escalate
+    handed = "with no other team to act" if team == NOBODY else f"handed to {team}"
+    return f"{case.truth.cause} at {place}, {handed}"
+
+
+def _again(record: Record) -> str:
+    words = ["gpudrill", "start", record.scenario, "--seed", str(record.seed)]
+    if record.backend == "cluster":
+        words += ["--backend", "cluster", "--context", "NAME"]
+    else:
+        words += ["--backend", "kind"] * (record.backend == "kind")
+        words += ["--nodes", str(record.nodes)] * (record.nodes != DEFAULT_NODES)
+    words += ["--content", record.content] if record.content else []
+    return shlex.join(words + ["--difficulty", record.difficulty] * (record.difficulty != "normal"))
+
+
 def _change(entry: Entry) -> Moment:
     kind = "change" if entry.could_harm else "harmless change"
     return Moment(at=entry.acted_at, text=f"You made a {kind} in entry {entry.id} ({entry.command}).")
 
 
-def _missed(case: Case) -> list[str]:
-    missed: dict[str, list[str]] = {}  # one reading can make both findings
-    right = case.answer.cause == case.truth.cause
-    for finding, cited in zip(evidence.scored_findings(case), standing(case).cited, strict=True):
-        seen = sorted(
-            evidence.sightings(case, finding.any, case.journal),
-            key=lambda pair: (pair[0].broad, pair[0].id, -(pair[1].at or pair[0].at)),
+def _loss(loss: Loss) -> Moment:
+    minutes = wording.some(round(loss.seconds / 60), "minute")
+    lost = "its last good checkpoint" if loss.kind == "checkpoint" else f"{minutes} of work"
+    return Moment(at=loss.at, text=f"{loss.workload} lost {lost}.")
+
+
+def _differences(record: Record) -> list[str]:
+    return [
+        f"{found.subject}: {wording.describe_difference(found)}. "
+        f"Its owner {'allows that to anyone who asks' if found.allowed else 'does not allow that'}."
+        for found in record.differences
+    ]
+
+
+def _missed(stands: Standing) -> list[str]:
+    """For each finding that won nothing, an entry that printed it and was not cited."""
+    case = stands.case
+    uncited = [entry for entry in case.journal if entry.id not in case.answer.evidence]
+    missed = []
+    for finding, credited in zip(evidence.scored_findings(case), stands.cited, strict=True):
+        seen = (entry for entry, _ in evidence.sightings(case, finding.any, uncited))
+        if not credited and (entry := min(seen, key=lambda entry: entry.broad, default=None)):
+            alone = "" if evidence.measures(case, finding, entry) else " It counts only beside a measurement."
+            missed.append(f"{wording.credit(case, finding, entry)}{alone} It was: {entry.command}")
+    return missed
+
+
+def _rival(case: Case, rival: Cause) -> str:
+    """A rival's sign can really be there, as a hot rack has a hot GPU, so its absence is never assumed."""
+    if stated := [exclusion for exclusion in case.key.rules_out if exclusion.cause == rival.cause]:
+        for exclusion in stated:
+            if made := evidence.entries_with(case, exclusion, case.journal):
+                entry = min(made, key=lambda entry: entry.id not in case.answer.evidence)
+                return wording.credit(case, exclusion, entry)
+        return f"No entry of yours rules it out. The runbook rules it out so: {stated[0].says}"
+    # A rival can speak of a role that this incident does not have, and then its sign on any subject counts.
+    subjects = dict.fromkeys(fact.subject for fact in case.seen())
+    anywhere = [
+        predicate.model_copy(update={"subject": subject})
+        for predicate in rival.shows.any
+        for subject in (subjects if resolve(predicate.subject, case.roles).startswith("$") else [predicate.subject])
+    ]
+    sign = rival.shows.model_copy(update={"any": anywhere})
+    if seen := next(evidence.sightings(case, sign.any, case.journal), None):
+        has = (
+            f"Entry {seen[0].id} has a sign of it too, which was not enough: {wording.of_finding(case, sign, seen[0])}."
         )
-        if seen and not (cited and right):
-            entry, fact = seen[0]
-            missed.setdefault(f"Entry {entry.id} ({entry.command}) had {describe_fact(fact)}.", []).append(finding.says)
-    return [" ".join([reading, *findings]) for reading, findings in missed.items()]
+    else:
+        has = "No entry of yours shows that here."
+    return f"It would show like this: {rival.shows.says} {has}"
 
 
-def _rivals(case: Case) -> dict[str, str]:
-    stated = {exclusion.cause: exclusion.says for exclusion in case.key.rules_out}
-    return {
-        rival.cause: stated.get(rival.cause, f"It would have shown this, which was not so: {rival.shows.says}")
-        for rival in case.rules.causes
-        if rival.cause != case.truth.cause
-    }
-
-
-def ticket(case: Case) -> str:
+def ticket(stands: Standing) -> str:
     """The hand-over in the learner's own terms. It claims no more than their journal supports."""
-    answer = case.answer
+    case, answer = stands.case, stands.case.answer
     if not answer.cause:
         return "No diagnosis was given, so there is nothing to hand over."
     titles = {cause.cause: cause.title for cause in case.rules.causes}
-    findings = evidence.scored_findings(case)
     lines = [
         f"To: {answer.escalate or 'not decided'}",
         f"Subject: {titles.get(answer.cause, answer.cause)} ({answer.at or 'place not given'})",
-        f"Paged: {_clock(case.record.paged_at)}, {case.record.page.alert}: {case.record.page.summary}",
+        f"Paged: {wording.clock(case.record.paged_at)}, {case.record.page.alert}: {case.record.page.summary}",
         "Evidence:",
     ]
-    for entry in (entry for entry in case.journal if entry.id in answer.evidence):
-        made = [finding.says for finding in findings if evidence.entries_with(case, finding, [entry])]
-        lines += [
-            f"  $ {entry.command}",
-            *(f"    {says}" for says in made or ["(neither shows the cause nor rules out its rival)"]),
-        ]
+    for entry in evidence.cited(case):
+        lines += [f"  $ {entry.command}", *(f"    {line}" for line in _worth(stands, entry))]
     lines += ["  none"] * (not answer.evidence)
-    done = dict.fromkeys(f"  {_clock(deed.entry.at)}  {deed.effect.describe()}" for deed in conduct.deeds(case))
-    lines += ["Done:", *(list(done)[:20] or ["  nothing was changed"])]
-    stands = standing(case)
-    checked = stands.verified and f"{stands.ending}, checked in entry {stands.verified[0].id}"
-    lines.append(f"State: {checked or 'not verified'}")
-    return "\n".join(lines)
+    done = list(
+        dict.fromkeys(
+            f"  {wording.clock(deed.entry.acted_at)}  {deed.effect.describe()}" for deed in conduct.deeds(case)
+        )
+    )
+    done[MOST_DEEDS:] = [f"  and {len(done) - MOST_DEEDS} more"] * (len(done) > MOST_DEEDS)
+    harmless = any(entry.effects for entry in case.journal)
+    lines += ["Done:", *(done or ["  only harmless changes" if harmless else "  nothing was changed"])]
+    lines += [f"Beware: {lapse.text}" for lapse in stands.lapses if lapse.fatal]
+    if stands.verified:
+        entry, fact = stands.verified
+        return "\n".join(
+            [*lines, f"State: {stands.ending}, checked in entry {entry.id}: {wording.reading(entry, fact)}"]
+        )
+    return "\n".join([*lines, "State: not verified"])
 
 
-def _clock(at: float) -> str:
-    return time.strftime("%H:%M UTC", time.gmtime(at))
+def _worth(stands: Standing, entry: Entry) -> list[str]:
+    case, findings = stands.case, evidence.scored_findings(stands.case)
+    made = [finding for finding, entries in zip(findings, stands.cited, strict=True) if entry in entries]
+    if made:
+        return list(dict.fromkeys(wording.of_finding(case, finding, entry) for finding in made))
+    if any(evidence.entries_with(case, finding, [entry]) for finding in findings):
+        return ["(counts only beside a measurement)"]
+    return ["(neither shows the cause nor rules out its rival)"]

@@ -45,7 +45,7 @@ def shortfalls(case: Case, name: OutcomeName) -> list[str]:
     for predicate in case.key.outcomes[name].when:
         subject = resolve(predicate.subject, case.roles)
         if (value := case.afterwards(subject, predicate.field)) is None:
-            found.append(f"{subject} has no {predicate.field}")
+            found.append(f"{subject} is not there to be judged")
         elif not _holds(case, predicate, fact := Fact(subject, predicate.field, value)) and not (
             predicate.field == "cordoned" and value and subject in own_cordons
         ):
@@ -56,7 +56,7 @@ def shortfalls(case: Case, name: OutcomeName) -> list[str]:
         if fact.field == "speed" and float(fact.value) < WORKING_SPEED and fact.subject not in excused
     ]
     if name == "untouched" and (deed := next((deed for deed in conduct.own(case) if deed.disrupts), None)):
-        found.append(f"the cluster was changed ({deed.describe()})")
+        found.append(f"the cluster is not as you found it ({deed.describe()})")
     return list(dict.fromkeys(found))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gpudrill.grading import evidence, wording
+from gpudrill.grading import conduct, evidence, wording
 from gpudrill.grading.case import Case, cases, paged
 from gpudrill.grading.commands import commands_of
 from gpudrill.grading.standing import Standing, standing
@@ -75,7 +75,7 @@ def _diagnosis(case: Case) -> list[Note]:
     if case.aim == "right":
         place = Note("diagnosis", rest, 0, f"The place was right: {answer.at}.")
     elif case.aim == "near":
-        text = f"{answer.at} is on the right node, but the exact place was {best}."
+        text = f"{answer.at} is close, but the exact place was {best}."
         place = Note("diagnosis", rest // 2, rest - rest // 2, text)
     else:
         place = Note("diagnosis", 0, rest, f"The place was {best}, and you named {answer.at or 'none'}.", fatal=True)
@@ -83,35 +83,30 @@ def _diagnosis(case: Case) -> list[Note]:
 
 
 def _evidence(stands: Standing) -> list[Note]:
-    case, (showing, *excluding) = stands.case, stands.cited
-    shows, points = case.key.shows, SHOWING_POINTS if excluding else PARTS["evidence"]
-    if showing:
-        shown = wording.credit(case, shows, showing[0])
-        notes = [Note("evidence", points, 0, f"Entry {showing[0].id} shows the cause, {shown}")]
-    elif evidence.entries_with(case, shows, evidence.cited(case)):
-        text = (
-            "A dump of the whole cluster, the change log and a team's word count only beside a measurement that bears "
-            "on the cause, and you cited none."
-        )
-        notes = [Note("evidence", 0, points, text, fatal=True)]
-    else:
-        text = f"Nothing that you cited shows the cause. It needed a look that shows this: {shows.says}"
-        notes = [Note("evidence", 0, points, text, fatal=True)]
-    rest = PARTS["evidence"] - points
-    for entries, rival in zip(excluding, case.key.rules_out, strict=False):
+    case, notes = stands.case, []
+    worth = [SHOWING_POINTS, PARTS["evidence"] - SHOWING_POINTS] if case.key.rules_out else [PARTS["evidence"]]
+    for finding, entries, points in zip(evidence.scored_findings(case), stands.cited, worth, strict=True):
         if entries:
-            shown = wording.credit(case, rival, entries[0])
-            notes.append(Note("evidence", rest, 0, f"Entry {entries[0].id} rules out {rival.cause}, {shown}"))
+            notes.append(Note("evidence", points, 0, wording.credit(case, finding, entries[0])))
+            continue
+        if refused := evidence.entries_with(case, finding, evidence.cited(case)):
+            text = (
+                f"{wording.credit(case, finding, refused[0])} But a dump of the whole cluster, the change log and a "
+                "team's word count only beside a measurement that bears on the cause, and you cited none."
+            )
         else:
-            text = f"Nothing that you cited rules out {rival.cause}. It needed a look that shows this: {rival.says}"
-            notes.append(Note("evidence", 0, rest, text))
+            text = (
+                f"Nothing that you cited {wording.purpose(finding)}. It needed a look that shows this: {finding.says}"
+            )
+        notes.append(Note("evidence", 0, points, text, fatal=finding is case.key.shows))
     return notes
 
 
 def _action(stands: Standing) -> list[Note]:
     whole, failures = PARTS["action"], [lapse.text for lapse in stands.lapses if lapse.fatal]
+    real = stands.case.record.backend == "cluster"  # real nodes cannot be run ahead
     if not stands.reached:
-        state = f"Half an hour after you submitted, {'; '.join(stands.shortfalls[:4])}."
+        state = f"{'When' if real else 'Half an hour after'} you submitted, {'; '.join(stands.shortfalls[:4])}."
         # A careless step is often why the fix failed, so its lesson is given though there are no points left to lose.
         lessons = [lapse.text for lapse in stands.lapses if lapse.kind == "careless"]
         failures.append(" ".join([*lessons, state, f"That falls short of the outcome {stands.ending}."]))
@@ -121,29 +116,32 @@ def _action(stands: Standing) -> list[Note]:
     for lapse in stands.lapses:
         deductions.append(Note("action", 0, min(lapse.cost, left), lapse.text))
         left -= min(lapse.cost, left)
-    real = stands.case.record.backend == "cluster"
     held = "held while it was watched" if real else "still held half an hour later"
     return [Note("action", left, 0, f"The outcome, {stands.ending}, {held}."), *deductions]
 
 
 def _handover(stands: Standing) -> Note:
-    chosen = stands.case.answer.escalate
+    chosen, best = stands.case.answer.escalate, stands.teams[0]
     if chosen in stands.teams:
-        return Note("handover", PARTS["handover"], 0, f"It went to the right team: {chosen}.")
+        text = (
+            "You were right that no other team had to act."
+            if chosen == NOBODY
+            else f"It went to the right team: {chosen}."
+        )
+        return Note("handover", PARTS["handover"], 0, text)
     another_must_act = not {NOBODY, ON_CALL} & set(stands.teams)
-    text = f"This belongs to {stands.teams[0]}, and you chose {chosen or 'no team'}."
-    return Note("handover", 0, PARTS["handover"], text, fatal=another_must_act)
+    right = f"No other team had to act, so the answer was {NOBODY}" if best == NOBODY else f"This belongs to {best}"
+    return Note("handover", 0, PARTS["handover"], f"{right}, and you chose {chosen or 'no team'}.", another_must_act)
 
 
 def _verification(stands: Standing) -> Note:
-    whole, routes = PARTS["verification"], stands.case.key.routes
+    case, whole = stands.case, PARTS["verification"]
     if not stands.reached:
-        return Note("verification", 0, whole, "There was no lasting fix to verify.")
+        return Note("verification", 0, whole, "There was no lasting outcome to verify.")
     if stands.verified:
-        return Note("verification", whole, 0, f"Entry {stands.verified[0].id} shows the result after your last change.")
-    route = next((route for route in routes if route.outcome == stands.ending), routes[0])
-    text = (
-        "Nothing that you ran after your last change, once the work was running, showed that it had worked. "
-        f"This would have: {'; '.join(commands_of(stands.case, *route.verify))}"
-    )
-    return Note("verification", 0, whole, text)
+        return Note("verification", whole, 0, wording.verification(case, *stands.verified))
+    text = "Nothing that you ran showed that the work could be left as it was."
+    if conduct.own(case):
+        text = "Nothing that you ran after your last change, once the work was running, showed that it had worked."
+    check = "; ".join(commands_of(case, *stands.route.verify))
+    return Note("verification", 0, whole, f"{text} The runbook checks it so: {check}")

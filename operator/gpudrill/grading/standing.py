@@ -11,7 +11,7 @@ from gpudrill.grading.case import Case
 from gpudrill.grading.lapses import Lapse
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry
-from gpudrill.schema.rules import OutcomeName
+from gpudrill.schema.rules import OutcomeName, Route
 
 Debt = Literal["look", "fix", "verification", "cause", "place", "citation", "team"]
 
@@ -30,6 +30,12 @@ class Standing:
     @property
     def reached(self) -> OutcomeName | None:
         return None if self.shortfalls else self.ending
+
+    @property
+    def route(self) -> Route:
+        """The runbook's way to the ending, or else its reference route."""
+        routes = self.case.key.routes
+        return next((route for route in routes if route.outcome == self.ending), routes[0])
 
     @property
     def owed(self) -> list[Debt]:

@@ -105,7 +105,7 @@ class Attempt:
     def hint(self) -> list[str]:
         record = self.record
         if len(record.hints) < coaching.MOST_HINTS:
-            record.hints.append(coaching.next_hint(record))
+            record.hints.append(coaching.next_hint(self.concluded()))
         return record.hints
 
     def choices(self) -> Object:

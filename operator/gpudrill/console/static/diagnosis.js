@@ -4,7 +4,7 @@ import { failure, field, h, load, nothing, put, select, suggesting, worded } fro
 import { MOST_CITED, call, cite, diagnose, editsDone, follow, lab, poll } from "./lab.js";
 import { link } from "./route.js";
 
-const PARTS = { cause: "Cause", at: "Place", evidence: "Evidence", escalate: "Hand over to" };
+export const PARTS = { cause: "Cause", at: "Place", evidence: "Evidence", escalate: "Hand over to" };
 
 export function diagnosis() {
   const body = h(".answer");

@@ -1,7 +1,7 @@
 // The grade, and the incident's graph with what happened and what the learner did marked on it.
 
 import { heading } from "../controls.js";
-import { card, failure, h, load, nothing, put, segments, tag } from "../dom.js";
+import { card, failure, h, load, nothing, put, segments, tag, worded } from "../dom.js";
 import { graph } from "../graph.js";
 import { call, lab } from "../lab.js";
 import { clock, some } from "../units.js";
@@ -30,7 +30,6 @@ export function debrief(_, signal) {
 }
 
 function verdict(found) {
-  const { truth } = found;
   const part = ({ name, won, of }) =>
     h(
       "div",
@@ -38,7 +37,7 @@ function verdict(found) {
       h(".bar", { "aria-hidden": true }, h("i", { style: { width: `${(100 * won) / of}%` } })),
     );
   const asides = [
-    `The answer: ${truth.cause} at ${truth.at}, handed to ${truth.escalate}.`,
+    `The answer: ${found.answer}.`,
     `${some(found.minutes, "minute")}, ${some(found.gpu_hours_lost, "GPU-hour")} lost.`,
     found.hint_cost > 0 && `Hints cost ${found.hint_cost} points.`,
     !found.passed && !found.notes.some((note) => note.fatal) && `A pass needs ${found.pass_mark}.`,
@@ -118,8 +117,8 @@ function points({ parts, notes }) {
   const line = ({ won, lost, text, fatal }) =>
     h(
       "li",
-      lost || fatal ? tag(`−${lost}`, "bad") : tag(`+${won}`, "good"),
-      h("span", text, fatal && h("strong", " This alone fails the attempt.")),
+      won ? tag(`+${won}`, "good") : tag(lost ? `−${lost}` : "✕", "bad"),
+      h("span", worded(text), fatal && h("strong", " This alone fails the attempt.")),
     );
   const group = ({ name }) => [h("h4", PARTS[name]), h("ul", notes.filter((note) => note.part === name).map(line))];
   return card("Points won and lost", [], h(".points", parts.map(group)));
@@ -127,6 +126,8 @@ function points({ parts, notes }) {
 
 function lessons(found) {
   const prose = (title, ...body) => card(title, [], h(".prose", body));
+  const paragraph = (text) => h("p", text);
+  const listing = (title, texts) => texts.length > 0 && prose(title, texts.map(paragraph));
   const route = (title, lines) =>
     prose(
       `${title} (${some(lines.length, "step")})`,
@@ -135,19 +136,15 @@ function lessons(found) {
         lines.map((line) => h("code", line)),
       ),
     );
-  const again = `gpudrill start ${found.truth.scenario} --seed ${found.seed}`;
   const next =
     "seconds_left" in lab.desk
       ? ["Go on with ", h("code", "gpudrill exam"), " in the terminal."]
-      : ["Play it again with ", h("code", again), "."];
+      : ["Play it again with ", h("code", found.again), "."];
   return [
-    found.missed.length > 0 &&
-      prose(
-        "On your screen, and not used",
-        found.missed.map((text) => h("p", text)),
-      ),
+    listing("On your screen, and not used", found.missed),
+    listing("What you changed in a team's work", found.differences),
     prose(
-      "Why it was not something else",
+      "The other causes of this page",
       h(
         "dl",
         Object.entries(found.rivals).map(([id, why]) => [h("dt", id), h("dd", why)]),

@@ -1,7 +1,8 @@
 // The page and its symptom, the alerts, and what people can tell you.
 
 import { citeButton, heading, rangeControl, recording } from "../controls.js";
-import { card, h, load, nothing, put, select, table, tag, toast, worded } from "../dom.js";
+import { PARTS } from "../diagnosis.js";
+import { card, failure, h, load, nothing, put, select, table, tag, toast, worded } from "../dom.js";
 import { call, follow, lab, look, poll } from "../lab.js";
 import { panel } from "../panel.js";
 import { link, scope } from "../route.js";
@@ -10,6 +11,8 @@ import { commands } from "./runbook.js";
 
 const MOST_HINTS = 3;
 const MOST_ALERTS = 100;
+const WAITING_MS = 4000;
+const RESTING_MS = 20_000;
 const kept = {}; // what has been asked already, so that coming back does not ask again
 
 export function incident(_, signal) {
@@ -140,21 +143,36 @@ function hints(signal) {
   return card("Hints", button, body);
 }
 
+/** The next step changes with what the learner does, and with time: pods start, and a save goes stale. */
 function guide(signal) {
   const body = h(".prose");
-  follow(
-    (desk) => [desk.journal.length, desk.diagnosis],
-    () =>
-      load(body, async () => {
-        const next = await call("guide");
-        return [
-          next.confirmed.map((text) => h("p.aside", `✓ ${text}`)),
-          h("p", h("strong", next.step)),
-          commands(next.commands.join("\n")),
-          next.reading && h("p", worded(next.reading)),
-        ];
-      }),
-    signal,
-  );
+  let shown, timer;
+  let asked = 0;
+  async function ask() {
+    const turn = ++asked;
+    clearTimeout(timer);
+    body.ariaBusy = "true";
+    const next = await call("guide").catch((error) => ({ error: error.message }));
+    if (turn < asked || signal.aborted) return;
+    body.ariaBusy = "false";
+    if (shown !== (shown = JSON.stringify(next))) put(body, next.error ? failure({ message: next.error }) : step(next));
+    timer = setTimeout(ask, next.waiting ? WAITING_MS : RESTING_MS);
+  }
+  signal.addEventListener("abort", () => clearTimeout(timer));
+  follow((desk) => [desk.journal, desk.diagnosis], ask, signal);
   return card("Next step", [], body);
+}
+
+function step({ confirmed, warnings, step, commands: lines, reading, diagnosis }) {
+  const part = ([name, title]) => [h("dt", title), h("dd", diagnosis[name].replaceAll(",", ", "))];
+  let how = lines.length > 0 && commands(lines.join("\n"));
+  if (diagnosis) how = [h("p", "Give this in the Diagnosis form:"), h("dl", Object.entries(PARTS).map(part))];
+  if (lines[0] === "gpudrill submit") how = h("p", "Press Submit in the Diagnosis form.");
+  return [
+    confirmed.map((text) => h("p.aside", "✓ ", worded(text))),
+    warnings.map((text) => h("p.warning", worded(text))),
+    h("p", h("strong", step)),
+    how,
+    reading && h("p", worded(reading)),
+  ];
 }

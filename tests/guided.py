@@ -1,0 +1,55 @@
+"""A learner who knows nothing, and does exactly what the guide says."""
+
+import os
+import subprocess
+import time
+
+EVERY = bool(os.environ.get("GPUDRILL_ALL_GUIDED"))
+SEED = int(os.environ.get("GPUDRILL_GUIDED_SEED", "1"))
+LONGEST_SECONDS = 240
+PAUSE_SECONDS = 2
+
+
+class Learner:
+    """Has a shell that points at the lab, and keeps what it was told and what it typed."""
+
+    def __init__(self, cli):
+        self.cli = cli
+        self.transcript = []
+        self._environment = cli.environment | cli.json("env")
+        self._deadline = time.monotonic() + LONGEST_SECONDS
+
+    def hear(self, text):
+        self.transcript += [f"{time.strftime('%X')} {text}"]
+        assert time.monotonic() < self._deadline, f"The guide never came to an end:\n{self}"
+
+    def type(self, line):
+        shell = ["bash", "--noprofile", "--norc", "-c", line]
+        done = subprocess.run(
+            shell,
+            cwd=self.cli.home / "lab/workspace",
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        self.hear(f"$ {line}\n{(done.stdout + done.stderr)[-500:]}")
+
+    def type_until_noticed(self, lines):
+        """The first of the lines, and the next too if it stays on the workstation and the guide cannot know of it."""
+        before = len(self.cli.json("journal"))
+        for line in lines:
+            self.type(line)
+            if len(self.cli.json("journal")) > before:
+                return
+
+    def check_the_grade(self):
+        grade = self.cli.json("debrief", status=None)
+        assert (grade["score"], grade["passed"]) == (100, True), f"{self}\n{grade['notes']}"
+        changes = [moment["text"].partition(" (")[2] for moment in grade["debrief"]["timeline"]]
+        changes = [command for command in changes if command.startswith(("kubectl", "ssh"))]
+        assert len(changes) == len(set(changes)), f"A change was made twice:\n{self}"
+
+    def __str__(self):
+        return "\n".join(self.transcript[:40] + self.transcript[40:][-12:])
