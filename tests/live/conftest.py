@@ -3,7 +3,15 @@ from pathlib import Path
 import pytest
 
 # Workers take files in order, and a slow file that starts last leaves the others idle.
-SLOWEST_FIRST = ["test_drills", "test_consequences", "test_authoring", "test_lifecycle", "test_gateway", "test_verify"]
+SLOWEST_FIRST = [
+    "test_off_route",
+    "test_drills",
+    "test_consequences",
+    "test_authoring",
+    "test_lifecycle",
+    "test_gateway",
+    "test_verify",
+]
 
 
 def pytest_collection_modifyitems(items):
