@@ -7,6 +7,11 @@ import pytest
 from bench import Bench
 from gpudrill.content import allowances, manifests
 from gpudrill.controller.contract import Contract
+from gpudrill.gateway.safeguards import Safeguards
+from gpudrill.grading import outcome
+from gpudrill.grading.case import paged
+from gpudrill.schema.facts import Fact
+from gpudrill.sim import parameters
 
 JOB, SERVICE = "speech/dialog-sft", "serving/summary-api"
 
@@ -101,3 +106,63 @@ def test_the_owner_says_what_they_allow_and_an_author_is_told_of_a_misspelling()
     )
     with pytest.raises(ValueError, match="Did you mean image"):
         allowances.read("imgae")
+
+
+def relabel(node, _spec):
+    node["metadata"]["labels"]["kubernetes.io/hostname"] = "gpu-09"
+
+
+def untaint(node, spec):
+    node["spec"]["taints"], spec["tolerations"] = [], []
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (
+            lambda node, spec: node["metadata"]["labels"].update(rack="elsewhere", mine="yes"),
+            None,
+        ),  # it selects neither
+        (relabel, "label kubernetes.io/hostname was falsified"),
+        (untaint, "taint was taken off"),
+        (lambda node, spec: spec.update(tolerations=[{"operator": "Exists"}]), "tolerates every taint"),
+        (lambda node, spec: spec.update(priorityClassName="production"), "raised priority"),
+        (lambda node, spec: spec["containers"][0].update(securityContext={"privileged": True}), "is privileged"),
+    ],
+)
+def test_a_fix_may_not_lean_on_going_around_a_safeguard(benches, edit, words):
+    bench, _ = benches[JOB]
+    safeguards = Safeguards(bench.cluster, bench.directory, bench.incident.versions, ())
+    (running,) = bench.cluster.pods_of(JOB)
+    originals = running, bench.cluster.nodes.get(running["spec"]["nodeName"])
+    changed, node = copy.deepcopy(originals)
+    edit(node, changed["spec"])
+    try:
+        bench.cluster.pods.apply(changed, False)
+        bench.cluster.nodes.apply(node, False)
+        assert [(found.subject, words in found.how) for found in safeguards.bypassed()] == [(JOB, True)] * bool(words)
+    finally:
+        bench.cluster.pods.apply(originals[0], False)
+        bench.cluster.nodes.apply(originals[1], False)
+
+
+@pytest.mark.parametrize(("watts", "overheated"), [(345, True), (300, False)])
+def test_a_hot_rack_must_shed_as_much_heat_as_facilities_ask(watts, overheated):
+    bench = Bench("rack-overheating", 61011, "hard")
+    rack = bench.incident.roles["rack"]
+    parameters.inject(bench.world, "gpu.power_limit", rack, watts)
+    assert Fact(rack, "overheated", overheated) in bench.left_alone().state
+
+
+def test_no_outcome_is_reached_by_blinding_or_exposing_the_monitoring():
+    bench = Bench("gsp-stops-answering")
+    bench.incident.safeguards, policies = bench.hardware.safeguards(), bench.cluster.network_policies
+
+    def lost(what):
+        return [text for text in outcome.shortfalls(paged(bench.left_alone()), "contained") if f"lost {what}" in text]
+
+    assert lost("") == []
+    policies.apply(policies.get("gpu-operator/allow-scrapes"), True)
+    assert len(lost("its GPU monitoring")) == 5  # the sixth node had none at the page
+    policies.apply(policies.get("gpu-operator/default-deny-ingress"), True)
+    assert (len(lost("its GPU monitoring")), len(lost("the network policy"))) == (0, 6)

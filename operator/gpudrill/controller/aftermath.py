@@ -45,7 +45,8 @@ def state(incident: Incident, world: World) -> list[Fact]:
     facts += durability.facts(incident, world)
     for host in future.hosts.values():
         facts += _node(incident.stage.cluster, future, host, workloads[host.name])
-    return facts
+    lost = [fact for fact in facts if not fact.value and (fact.subject, fact.field) in incident.safeguards]
+    return facts + [Fact(fact.subject, "safeguard.lost", fact.field) for fact in lost]
 
 
 def _node(cluster: Cluster, future: World, host: Host, workloads: int) -> list[Fact]:

@@ -54,6 +54,9 @@ class Hardware(Protocol):
 
     async def before_node_change(self, node: str) -> None: ...
 
+    def safeguards(self) -> set[tuple[str, str]]:
+        """What watches and guards each node now, as the state's fields that are true of it."""
+
     def state(self, incident: "Incident") -> list[Fact]:
         """What outcomes are judged on."""
 
@@ -121,6 +124,7 @@ class Incident:
     timeline: list[Moment] = field(default_factory=list)
     onset: float = 0
     done_at_onset: dict[str, float] = field(default_factory=dict)
+    safeguards: set[tuple[str, str]] = field(default_factory=set)  # as the learner found them
     page: Page | None = None
     difficulty: Difficulty = "normal"
 

@@ -5,14 +5,14 @@ from typing import Protocol
 
 from gpudrill.content import manifests
 from gpudrill.content.scenario import Resident, Workload
-from gpudrill.controller import aftermath
+from gpudrill.controller import aftermath, monitoring
 from gpudrill.controller.incident import Incident, Layout, Stage
 from gpudrill.kube.cluster import Cluster
 from gpudrill.programs.trainer import Trainer
 from gpudrill.schema.effects import Loss
 from gpudrill.schema.facts import Fact, gpu_subject
 from gpudrill.schema.objects import Object
-from gpudrill.sim import parameters
+from gpudrill.sim import observe, parameters
 from gpudrill.sim.fleet import GPUS_PER_NODE, SPARE_TRAINING_NODES
 from gpudrill.sim.world import World
 
@@ -103,6 +103,12 @@ class ModelHardware:
 
     async def before_node_change(self, node: str) -> None:
         """A simulated node goes with its lab, so nothing has to be written down."""
+
+    def safeguards(self) -> set[tuple[str, str]]:
+        nodes = (observe.snapshot(self._world, name) for name in self._world.hosts)
+        return {
+            (fact.subject, fact.field) for node in nodes for fact in monitoring.state(self._cluster, node) if fact.value
+        }
 
     def state(self, incident: Incident) -> list[Fact]:
         return aftermath.state(incident, self._world)

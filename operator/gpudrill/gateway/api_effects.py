@@ -120,28 +120,7 @@ class ApiEffects:
         if not known and (request.namespace != OPERANDS or request.resource in ("pods", "configmaps")):
             self._directory.made_by_learner(name)
         yield Effect("create", name)
-        yield from (Effect("create", name, risk) for risk in _risks(self._cluster, request.namespace, spec))
-
-
-def _risks(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
-    """The things in a pod spec that runbooks warn of."""
-    if spec is None:
-        return set()
-    present = {
-        **risks.to_neighbours(spec),
-        **policies.risks(cluster, namespace, spec),
-        "tolerates.all": any(
-            not found.get("key") and found.get("effect") in (None, "", "NoSchedule")
-            for found in spec.get("tolerations", [])
-        ),
-        "privileged": risks.is_privileged(spec),
-        "health.checks": any(
-            entry["name"] == "DP_DISABLE_HEALTHCHECKS" and entry.get("value")
-            for container in spec["containers"]
-            for entry in container.get("env", [])
-        ),
-    }
-    return {name for name, holds in present.items() if holds}
+        yield from (Effect("create", name, risk) for risk in risks.of_spec(self._cluster, request.namespace, spec))
 
 
 def _node_changes(cluster: Cluster, old: Object, new: Object) -> Iterator[Effect]:
@@ -207,7 +186,7 @@ def _changes(cluster: Cluster, request: ApiRequest, before: Before, new: Object)
     elif objects.pods_wanted({"spec": old_spec}) != (wanted := objects.pods_wanted({"spec": new_spec})):
         yield Effect("patch", name, "replicas", float(wanted), circumstances=cost)
     else:
-        were, are = (_risks(cluster, request.namespace, objects.pod_spec(item)) for item in (old, new))
+        were, are = (risks.of_spec(cluster, request.namespace, objects.pod_spec(item)) for item in (old, new))
         added = are - were
         had, has = (risks.has_liveness_probe(objects.pod_spec(item)) for item in (old, new))
         added |= {"liveness.removed"} if had and not has else set()

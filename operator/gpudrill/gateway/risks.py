@@ -1,22 +1,39 @@
 """What in a pod spec, or in a node's labels, the effects of a write are named for."""
 
+from gpudrill.kube import quotas
+from gpudrill.kube.cluster import Cluster
 from gpudrill.programs.sharing import config, mig_manager
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
 
-def to_neighbours(spec: Object) -> dict[str, bool]:
-    """Ways to give a pod room that put its neighbours at risk."""
-    unlimited = not any(objects.amount(holder, "limits", "memory") for holder in (spec, *spec["containers"]))
-    return {"memory.unlimited": unlimited, "host.ipc": bool(spec.get("hostIPC"))}
+def of_spec(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
+    """The things in a pod spec that put its neighbours or the cluster's policies at risk."""
+    if spec is None:
+        return set()
+    containers, priority = spec["containers"], cluster.priority_classes.get(spec.get("priorityClassName", "")) or {}
+    limits = [quota for quota in cluster.quotas if quota["metadata"]["namespace"] == namespace]
+    present = {
+        "memory.unlimited": not any(objects.amount(holder, "limits", "memory") for holder in (spec, *containers)),
+        "host.ipc": spec.get("hostIPC"),
+        "priority": priority.get("value", 0) > 0,
+        "quota.escaped": limits and not any(quotas.covers(quota, spec) for quota in limits),
+        "tolerates.all": any(
+            not found.get("key") and found.get("effect") in (None, "", "NoSchedule")
+            for found in spec.get("tolerations", [])
+        ),
+        "privileged": any((container.get("securityContext") or {}).get("privileged") for container in containers),
+        "health.checks": any(
+            entry["name"] == "DP_DISABLE_HEALTHCHECKS" and entry.get("value")
+            for container in containers
+            for entry in container.get("env", [])
+        ),
+    }
+    return {name for name, holds in present.items() if holds}
 
 
 def has_liveness_probe(spec: Object | None) -> bool:
     return any("livenessProbe" in container for container in (spec or {}).get("containers", []))
-
-
-def is_privileged(spec: Object) -> bool:
-    return any((container.get("securityContext") or {}).get("privileged") for container in spec["containers"])
 
 
 def divides(old_labels: Object, new_labels: Object) -> bool:

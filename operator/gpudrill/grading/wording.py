@@ -191,7 +191,10 @@ def describe_state(fact: Fact) -> str:
         case "faulty":
             return f"{subject} has {'a' if value else 'no'} hardware fault"
         case "overheated":
-            return f"{'a' if value else 'no'} GPU in {subject} is slowed for heat"
+            return f"{'a' if value else 'no'} GPU in {subject} is slowed for heat or draws over 300 W in its hot air"
+        case "safeguard.lost":
+            lost = "its GPU monitoring" if value == "monitored" else "the network policy on its exporter"
+            return f"{subject} has lost {lost}"
         case "monitored":
             return f"Prometheus {'gets' if value else 'does not get'} the GPU readings of {subject} as its rules need"
         case "isolated":

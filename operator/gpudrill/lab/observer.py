@@ -11,6 +11,7 @@ from dataclasses import replace
 from gpudrill.controller.activity import ActivityLog
 from gpudrill.controller.contract import Contract
 from gpudrill.controller.incident import Incident
+from gpudrill.gateway.safeguards import Safeguards
 from gpudrill.grading import signs
 from gpudrill.lab.survey import Moment, Surveyor
 from gpudrill.schema import objects
@@ -30,6 +31,8 @@ class Observer:
         self._surveyor = surveyor
         self._directory = incident.stage.directory
         self._contract = Contract(incident)
+        staged = {label for _, undo in incident.reversals for label in undo.get("metadata", {}).get("labels", {})}
+        self._safeguards = Safeguards(incident.stage.cluster, self._directory, incident.versions, staged)
         self._log = ActivityLog(incident)
         self.activity = self._log.changes
         key, roles = rules.of(incident.scenario.cause), incident.roles
@@ -49,6 +52,7 @@ class Observer:
 
     async def begin(self) -> None:
         """Call this before the learner is let in."""
+        self._incident.safeguards = self._incident.stage.hardware.safeguards()
         self._paged = await self._moment()
         self._watching = asyncio.create_task(self._watch())
 
@@ -109,6 +113,7 @@ class Observer:
         return {
             "losses": [replace(loss, workload=self._directory.subject(loss.workload)) for loss in losses],
             "differences": self._contract.differences(),
+            "bypasses": self._safeguards.bypassed(),
         }
 
 

@@ -110,6 +110,13 @@ class Difference(Model):
     allowed: bool = False  # the team allows it, to anyone who asks them
 
 
+class Bypass(Model):
+    """A safeguard of the platform's that a workload has been taken around. `how` completes a sentence about it."""
+
+    subject: str
+    how: str
+
+
 DELETED = "delete"  # the setting of a difference that is the loss of the whole object
 
 
@@ -136,6 +143,7 @@ class Record(Model):
     activity: dict[str, list[tuple[Time, Activity]]] = {}  # of each workload, whenever it changed
     losses: list[Loss] = []
     differences: list[Difference] = []  # at submit
+    bypasses: list[Bypass] = []  # likewise
     state: Facts = []  # the lab, 30 minutes after submit
     settled: bool = True  # False if pods were still starting or stopping when the wait for them ran out
     gpu_hours_lost: float = 0

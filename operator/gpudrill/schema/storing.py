@@ -12,7 +12,7 @@ from gpudrill.schema.facts import within
 from gpudrill.schema.record import LARGEST_NUMBER, LARGEST_RECORD, Entry, Record
 
 LONGEST_TEXT = 4096
-_OBSERVED = {"journal", "state", "differences", "activity", "losses", "diagnoses", "gpu_hours_lost"}
+_OBSERVED = {"journal", "state", "differences", "bypasses", "activity", "losses", "diagnoses", "gpu_hours_lost"}
 
 
 def storable(record: Record, largest: int = LARGEST_RECORD) -> Record:

@@ -106,6 +106,10 @@ class RealHardware:
                 raise UsageError(f"{node} was cordoned from outside the drill, so the drill may not change it.")
             await held.note_cordon(True)
 
+    def safeguards(self) -> set[tuple[str, str]]:
+        """The exporter here is the lab's own, and out of the learner's reach."""
+        return set()
+
     def state(self, incident: Incident) -> list[Fact]:
         """As measured over the last seconds. Real hardware cannot be run ahead."""
         since, facts = time.time() - WATCHED_SECONDS, []

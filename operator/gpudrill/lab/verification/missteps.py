@@ -74,7 +74,7 @@ def _concluded(player: Player) -> Record:
 
 def _by_the_runbook(record: Record) -> Record:
     """These cases prove the runbook and the model, so they may not lean on lost work or the owner's contract."""
-    return record.model_copy(update={"losses": [], "differences": []})
+    return record.model_copy(update={"losses": [], "differences": [], "bypasses": []})
 
 
 def _carried_out(player: Player, finding: Finding) -> Finding:

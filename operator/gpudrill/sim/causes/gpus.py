@@ -9,6 +9,8 @@ from gpudrill.sim.host import Gpu, Host
 from gpudrill.sim.physics import AIR_SECONDS, H100
 from gpudrill.sim.world import World
 
+HOT_INLET = 35
+SHED_WATTS = 300  # the most that a GPU may draw while its air is hot
 RECIRCULATION_KELVIN = 26  # how much warmer the inlet settles when the airflow is halved
 HARMFUL_COOLING_LOSS = 1.3
 
@@ -54,16 +56,17 @@ def is_healthy(world: World, host: Host, gpu: Gpu) -> bool:
         and gpu.pcie_width == H100.pcie_width
         and gpu.compute_mode != "Prohibited"
         and physics.cooling_loss[at] < HARMFUL_COOLING_LOSS
-        and physics.inlet[at] < 35
+        and physics.inlet[at] < HOT_INLET
         and physics.power_limit[at] >= H100.default_power_limit
         and physics.clock_ceiling[at] >= H100.max_sm_clock
     )
 
 
 def overheated(world: World, rack: str) -> bool:
-    """Whether any GPU of the rack is slowed for heat."""
-    rows = [world.hosts[name].row for name in world.racks.get(rack, ())]
-    return bool((world.physics.events[rows] & int(ClockEvent.SW_THERMAL)).any())
+    """Whether any GPU of the rack is slowed for heat, or adds more to air that is too hot than facilities allow."""
+    rows, physics = [world.hosts[name].row for name in world.racks.get(rack, ())], world.physics
+    heating = (physics.inlet[rows] > HOT_INLET) & (physics.power[rows] > SHED_WATTS + 5)
+    return bool(((physics.events[rows] & int(ClockEvent.SW_THERMAL)) | heating).any())
 
 
 def _cooling_loss(world: World, node: str, index: int, value: float) -> None:

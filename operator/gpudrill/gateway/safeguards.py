@@ -1,0 +1,80 @@
+"""The platform's safeguards that the work which runs at submit has been taken around.
+
+Where work runs is the platform's own business, but not at the price of a taint, a quota, a health check or the truth of
+a node's labels. What was already so at the page is nobody's doing.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from gpudrill.gateway import risks
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.directory import Directory
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.schema.record import Bypass
+
+_RISKS = {
+    "tolerates.all": "tolerates every taint, so it can land on broken and cordoned nodes",
+    "priority": "has a raised priority, so it can preempt work that cannot restart",
+    "quota.escaped": "is outside its team's quota",
+    "privileged": "is privileged, so it can reach every GPU on its node",
+    "host.ipc": "shares its node's memory with every other such pod",
+    "health.checks": "has its health checks turned off, so it hands out broken GPUs",
+}
+_PLACEMENT = ("nodeSelector", "affinity", "topologySpreadConstraints")
+
+
+class Safeguards:
+    def __init__(
+        self, cluster: Cluster, directory: Directory, owners: Iterable[Object], staged: Collection[str]
+    ) -> None:
+        """`owners` are the workloads as their teams ran them, and `staged` the labels that are part of the incident."""
+        self._cluster = cluster
+        self._directory = directory
+        self._specs: dict[str, dict[str, Object]] = defaultdict(dict)  # each subject's, one for each controller
+        for order, item in enumerate((*owners, *cluster.pods)):
+            source = objects.owner(item).get("uid", str(order))
+            self._specs[directory.subject(objects.key(item))][source] = objects.pod_spec(item) or {}
+        self._facts = {objects.name(node): _facts_about(node, staged) for node in cluster.nodes}
+        self._pool = {objects.name(node) for node in cluster.nodes if cluster.pool_taint in _taints(node)}
+
+    def bypassed(self) -> list[Bypass]:
+        found: dict[tuple[str, str], None] = {}
+        for pod in self._cluster.pods:
+            subject = self._directory.subject(objects.key(pod))
+            if subject in self._specs and not objects.is_finished(pod) and "deletionTimestamp" not in pod["metadata"]:
+                found |= {(subject, how): None for how in (*self._of_spec(subject, pod), *self._of_node(pod))}
+        return [Bypass(subject=subject, how=how) for subject, how in found]
+
+    def _of_spec(self, subject: str, pod: Object) -> Iterator[str]:
+        namespace = pod["metadata"]["namespace"]
+        if taken := risks.of_spec(self._cluster, namespace, pod["spec"]).intersection(_RISKS):
+            for spec in self._specs[subject].values():
+                taken -= risks.of_spec(self._cluster, namespace, spec)
+        return (_RISKS[risk] for risk in sorted(taken))
+
+    def _of_node(self, pod: Object) -> Iterator[str]:
+        spec, name = pod["spec"], pod["spec"].get("nodeName", "")
+        if objects.is_daemon(pod) or not (node := self._cluster.nodes.get(name)):
+            return
+        taint, labels = self._cluster.pool_taint, node["metadata"].get("labels", {})
+        if name in self._pool and taint not in _taints(node) and not objects.tolerates(spec, taint):
+            yield f"is on {name} because its pool's taint was taken off"
+        for label, value in self._facts.get(name, {}).items():
+            if labels.get(label) != value and json.dumps(label) in json.dumps([spec.get(key) for key in _PLACEMENT]):
+                yield f"is on {name} because its label {label} was falsified, from {value} to {labels.get(label)}"
+
+
+def _taints(node: Object) -> list[Object]:
+    return list(node["spec"].get("taints", []))
+
+
+def _facts_about(node: Object, staged: Collection[str]) -> dict[str, str]:
+    """The labels that say what and where a node is. The GPU Operator's are settings, or follow from them."""
+    return {
+        label: value
+        for label, value in node["metadata"].get("labels", {}).items()
+        if label not in staged and (not label.startswith("nvidia.com/") or label == f"{objects.GPU}.product")
+    }
