@@ -11,17 +11,16 @@ PAUSE_SECONDS = 2
 
 
 class Learner:
-    """Has a shell that points at the lab, and keeps what it was told and what it typed."""
+    """Has a shell that points at the lab, and prints what it is told and what it types."""
 
     def __init__(self, cli):
         self.cli = cli
-        self.transcript = []
         self._environment = cli.environment | cli.json("env")
         self._deadline = time.monotonic() + LONGEST_SECONDS
 
     def hear(self, text):
-        self.transcript += [f"{time.strftime('%X')} {text}"]
-        assert time.monotonic() < self._deadline, f"The guide never came to an end:\n{self}"
+        print(time.strftime("%X"), text)
+        assert time.monotonic() < self._deadline, "The guide never came to an end."
 
     def type(self, line):
         shell = ["bash", "--noprofile", "--norc", "-c", line]
@@ -46,10 +45,7 @@ class Learner:
 
     def check_the_grade(self):
         grade = self.cli.json("debrief", status=None)
-        assert (grade["score"], grade["passed"]) == (100, True), f"{self}\n{grade['notes']}"
+        assert (grade["score"], grade["passed"]) == (100, True), grade["notes"]
         changes = [moment["text"].partition(" (")[2] for moment in grade["debrief"]["timeline"]]
         changes = [command for command in changes if command.startswith(("kubectl", "ssh"))]
-        assert len(changes) == len(set(changes)), f"A change was made twice:\n{self}"
-
-    def __str__(self):
-        return "\n".join(self.transcript[:40] + self.transcript[40:][-12:])
+        assert len(changes) == len(set(changes)), "A change was made twice."

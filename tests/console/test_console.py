@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import re
-import shutil
 import signal
 import urllib.request
 from pathlib import Path
@@ -12,8 +11,9 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+import browsers
 import labs
 from gpudrill.console import grafana
 from gpudrill.console.dashboards import catalogue
@@ -21,7 +21,6 @@ from gpudrill.schema.looks import ENTRY_HEADER, Look
 from gpudrill.schema.record import read_record
 
 pytestmark = pytest.mark.live
-expect.set_options(timeout=60_000)
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
 
@@ -42,16 +41,8 @@ def cli(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(cli):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1366, "height": 768}, timezone_id="Asia/Tokyo")
-        page.set_default_timeout(60_000)
-        page.faults, page.blocked, page.fetched = [], [], []
-        page.on("pageerror", lambda error: page.faults.append(error.stack))
-        page.on("dialog", lambda dialog: (page.faults.append(dialog.message), dialog.dismiss()))
+    with browsers.page() as page:
+        page.blocked, page.fetched = [], []
         page.on("console", lambda message: "Content Security Policy" in message.text and page.blocked.append(message))
         page.on("request", lambda request: page.fetched.append(request.url))
         page.clock.install()
