@@ -113,8 +113,9 @@ def test_every_field_reads_as_a_clause_with_its_subject_and_its_unit(field):
 
 
 def test_every_state_reads_as_a_clause():
-    for name in STATE_FIELDS:
-        assert not re.search(rf"reading {name}|True|False", wording.describe_state(Fact(NODE, name, False)))
+    for name, about in STATE_FIELDS.items():
+        value = False if about.startswith("whether") else 2.0
+        assert not re.search(rf"reading {name}|True|False", wording.describe_state(Fact(NODE, name, value)))
 
 
 def test_a_finding_is_worded_by_the_alternative_that_the_entry_showed():
@@ -143,13 +144,15 @@ def test_a_reading_that_was_not_printed_as_such_says_so():
 
 
 def test_a_rival_is_excluded_only_by_what_was_checked():
-    rivals = debrief(attempt(steps=[*STEPS, [Fact(JOB, "throughput", 0.99)]])).rivals
+    rivals = debrief(
+        attempt(steps=[*STEPS[:2], [Fact(JOB, "throughput", 0.99)], DRAIN, [Fact(GPU, "pcie.width", 8.0)]])
+    ).rivals
     assert rivals["power-limit"] == f"Entry 2 rules out power-limit: {GPU}'s power limit is 700 W."
     assert (
         rivals["rack-cooling"] == "No entry of yours rules it out. The runbook rules it out so: The inlet air was cool."
     )
-    assert rivals["pcie-link"].endswith("fewer than its 16 lanes. No entry of yours shows that here.")
-    assert "Entry 6 has a sign of it too" in rivals["larger-batch"]
+    assert rivals["pcie-link"].endswith(f"fewer than its 16 lanes. No entry before entry 4 shows that for {GPU}.")
+    assert "Entry 3 has a sign of it too" in rivals["larger-batch"]
 
 
 def test_the_headline_gives_the_team_and_the_place_that_were_called_right():

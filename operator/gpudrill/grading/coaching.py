@@ -19,6 +19,7 @@ MOST_HINTS = 3
 SETTLING_SECONDS = 60  # for the pods that a change has stopped to be replaced
 LONGEST_WAIT_SECONDS = 6 * 60  # a kubelet's longest back-off, and a start
 
+_LABEL = re.compile(r"^(\*\*Fix\.\*\*|Cause id `[\w-]+`\.) ")
 _PARTS: dict[Debt, str] = {"cause": "cause", "place": "place", "citation": "evidence", "team": "team"}
 
 
@@ -230,5 +231,5 @@ def _explained(case: Case, blocks: list[str]) -> str:
     found = [case.rules.blocks[name] for name in blocks]
     paragraphs = [text for block in found for text in (block.lead, block.reading.split("\n\n")[0])]
     return " ".join(
-        dict.fromkeys(text.removeprefix("**Fix.** ").removesuffix(":").rstrip(".") + "." for text in paragraphs if text)
+        dict.fromkeys(_LABEL.sub("", text).removesuffix(":").rstrip(".") + "." for text in paragraphs if text)
     )

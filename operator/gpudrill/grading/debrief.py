@@ -10,7 +10,7 @@ from gpudrill.grading.standing import Standing, standing
 from gpudrill.schema.effects import Loss
 from gpudrill.schema.pace import DEFAULT_NODES
 from gpudrill.schema.record import Entry, Moment, Record
-from gpudrill.schema.rules import NOBODY, Cause, resolve
+from gpudrill.schema.rules import NOBODY, Cause
 
 MOST_DEEDS = 20
 
@@ -120,20 +120,21 @@ def _rival(case: Case, rival: Cause) -> str:
                 entry = min(made, key=lambda entry: entry.id not in case.answer.evidence)
                 return wording.credit(case, exclusion, entry)
         return f"No entry of yours rules it out. The runbook rules it out so: {stated[0].says}"
-    # A rival can speak of a role that this incident does not have, and then its sign on any subject counts.
-    subjects = dict.fromkeys(fact.subject for fact in case.seen())
-    anywhere = [
+    # A rival can speak of a role that this incident does not have, and then its sign on any that it has counts.
+    placed = [
         predicate.model_copy(update={"subject": subject})
         for predicate in rival.shows.any
-        for subject in (subjects if resolve(predicate.subject, case.roles).startswith("$") else [predicate.subject])
+        for own in case.named([predicate.subject])
+        for subject in (case.roles.values() if own.startswith("$") else [own])
     ]
-    sign = rival.shows.model_copy(update={"any": anywhere})
-    if seen := next(evidence.sightings(case, sign.any, case.journal), None):
-        has = (
-            f"Entry {seen[0].id} has a sign of it too, which was not enough: {wording.of_finding(case, sign, seen[0])}."
-        )
+    sign = rival.shows.model_copy(update={"any": placed})
+    change = next((deed for deed in conduct.deeds(case) if deed.effect.verb != "cordon"), None)
+    earlier = [entry for entry in case.journal if not change or entry.id < change.entry.id]  # a fix has signs too
+    if seen := next((entry for entry, _ in evidence.sightings(case, placed, earlier)), None):
+        has = f"Entry {seen.id} has a sign of it too, which was not enough: {wording.of_finding(case, sign, seen)}."
     else:
-        has = "No entry of yours shows that here."
+        places = " or ".join(dict.fromkeys(predicate.subject for predicate in placed))
+        has = f"No entry {f'before entry {change.entry.id}' if change else 'of yours'} shows that for {places}."
     return f"It would show like this: {rival.shows.says} {has}"
 
 

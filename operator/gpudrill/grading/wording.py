@@ -60,8 +60,8 @@ _SENTENCES = {
     "partly.placed": "the pods of {subject} [are|are not] partly placed, with some still waiting for a node",
     "claim.bound": "the claim {subject} [has its|has no] volume",
     "tolerates.pool": "{subject} [tolerates|does not tolerate] the taints of the nodes that it selects",
-    "blocked.by": "a pod of {subject} is held back by this: {value}",
-    "died.of": "a worker of {subject} was ended by this: {value}",
+    "blocked.by": "a pod of {subject} is held back by {value}",
+    "died.of": "a worker of {subject} was ended by {value}",
     "supply.failed": "[a|no] power supply of {subject} has failed",
     "utilization": "the GPU utilisation of {subject} {is} {value}",
     "loader.workers": "{subject} has {value} loader workers for each GPU",
@@ -75,15 +75,33 @@ _SENTENCES = {
     "disruptions.allowed": "the number of pods that the budget {subject} would let go {is} {value}",
     "xid.count": "the number of Xids of one kind that {subject} had in five minutes {is} {value}",
     "starts.failed": "the number of workers of {subject} that have failed to start {is} {value}",
+    "read.latency": "the time per read of the volume {subject} {is} {value}",
     "pods.ready": "the number of ready pods of {subject} {is} {value}",
     "pods.failed": "the number of failed pods of {subject} {is} {value}",
+}
+_VALUES: dict[str, dict[Value, str]] = {
+    "blocked.by": {
+        "gpus": "a lack of free GPUs",
+        "taint": "a taint",
+        "selector": "its choice of nodes",
+        "cordon": "a cordon",
+        "claim": "a volume claim",
+        "quota": "a quota",
+    },
+    "died.of": {
+        "gpu-memory": "a lack of GPU memory",
+        "host-memory": "a lack of host memory",
+        "shared-memory": "a lack of shared memory",
+        "disk-space": "a lack of disk space",
+        "disk-error": "a disk error",
+    },
 }
 
 
 def statement(fact: Fact) -> str:
     """The fact as a clause, with its subject and its unit. A record can be older than a field's name."""
     field = FIELDS.get(fact.field)
-    value = _with_unit(fact.value, field.unit if field else "")
+    value = _VALUES.get(fact.field, {}).get(fact.value) or _with_unit(fact.value, field.unit if field else "")
     verb = "works out at" if fact.computed or (field and field.computed and field.is_amount) else "is"
     if sentence := _SENTENCES.get(fact.field):
         sentence = re.sub(r"\[(.*?)\|(.*?)\]", lambda sides: sides[1 if fact.value else 2], sentence)
