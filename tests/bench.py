@@ -1,9 +1,9 @@
-"""Plays a scenario with no API server and no Prometheus. A changed template replaces all of its pods at once."""
+"""Plays a scenario with no API server. A changed template replaces all of its pods at once."""
 
 import asyncio
-import shlex
 from types import SimpleNamespace
 
+import bench_commands
 import worlds
 from bench_cluster import BenchCluster
 from gpudrill.content import library, manifests, plain, workloads
@@ -11,26 +11,31 @@ from gpudrill.content.scenario import PAST_SECONDS
 from gpudrill.controller import placement, staging, steps
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
-from gpudrill.gateway import api_request, policies
-from gpudrill.gateway.api_facts import ApiFacts
+from gpudrill.gateway import policies
 from gpudrill.gateway.journal import Journal
-from gpudrill.grading import commands
-from gpudrill.grading.case import paged
-from gpudrill.kube.client import path_of
 from gpudrill.kube.directory import Directory
-from gpudrill.nodeshell.access import Place
-from gpudrill.nodeshell.shells import Shells
+from gpudrill.lab.exporters import ModelExporters
 from gpudrill.schema import objects
-from gpudrill.schema.facts import Fact, gpu_subject
+from gpudrill.schema.facts import gpu_subject
 from gpudrill.schema.record import Page, Record, Truth
+from gpudrill.telemetry.history import History
 
 CONTENT = library.load()
 HEALTHY = (worlds.START - 3600, worlds.START - 2800)  # after the start-up, and before the earliest fault
+SHORT_PAST = 600
+# Within Prometheus's five minutes of look-back, and at the end often enough for a rate.
+SCRAPES = tuple(worlds.START - ago for ago in (*range(3840, 239, -240), 90, 45, 15, 0))
 
 
 class Bench(BenchCluster):
-    def __init__(self, name, seed=1, difficulty="normal", tie=0, nodes=worlds.DEFAULT_NODES):
-        super().__init__(worlds.new_world(seed, worlds.START - PAST_SECONDS, nodes), tie)
+    def __init__(
+        self, name, seed=1, difficulty="normal", tie=0, nodes=worlds.DEFAULT_NODES, *, scraped=False, spared=None
+    ):
+        """`spared` gives the roles of a bench that had the fault. This one then plays only the harmless steps."""
+        past = PAST_SECONDS if spared is None else SHORT_PAST
+        super().__init__(worlds.new_world(seed, worlds.START - past, nodes), tie)
+        self.history = History()
+        self._scrapes = [at for at in SCRAPES if scraped and at > self.world.now + 60]
         self.directory = Directory(self.cluster)
         hosts = self.world.hosts.values()
         self.directory.gpus_by_uuid = {gpu.uuid: gpu_subject(on.name, gpu.index) for on in hosts for gpu in on.gpus}
@@ -39,10 +44,12 @@ class Bench(BenchCluster):
             hardware=self.hardware, cluster=self.cluster, directory=self.directory, present=worlds.START
         )
         self.incident = Incident.begin(stage, name, CONTENT.scenarios[name], seed, difficulty)
+        self.incident.roles |= spared or {}
         self.journal = Journal(self.directory, worlds.ModelFleet(self.world).user_of)
-        self._done = {}  # the work done by each of the times in HEALTHY
+        self._done = {}  # the work done by each of the times in HEALTHY, and by each scrape
         self._deploy()
-        for step in sorted(self.incident.scenario.steps, key=lambda step: self.incident.time_of(step.ago)):
+        played = [step for step in self.incident.scenario.steps if spared is None or step.harmless]
+        for step in sorted(played, key=lambda step: self.incident.time_of(step.ago)):
             self.run_until(self.incident.time_of(step.ago))
             if not (self.incident.onset or step.harmless):
                 self.incident.onset, self.incident.done_at_onset = self.world.now, dict(self.hardware.work_done)
@@ -76,10 +83,12 @@ class Bench(BenchCluster):
         }
 
     def run_until(self, at):
-        for mark in HEALTHY:
-            if mark <= at and mark not in self._done:
+        for mark in sorted({*HEALTHY, *self._scrapes} - self._done.keys()):
+            if mark <= at:
                 super().run_until(mark)
                 self._done[mark] = self.world.work_done.copy()
+                if mark in self._scrapes:
+                    self.history.scrape(mark, ModelExporters(self.world, self.cluster).targets())
         super().run_until(at)
 
     def _play(self, step):
@@ -143,53 +152,7 @@ class Bench(BenchCluster):
     def left_alone(self):
         return self.record(self.hardware.state(self.incident))
 
-    def look(self):
-        """Read the objects, the logs, the changes and the answers, and run the node commands that the runbook has."""
-        self._read_the_cluster()
-        incident, case = self.incident, paged(self.record())
-        said = [(change.about, "change", change.tag) for change in incident.scenario.changes]
-        said += [(answer.about, "consent", answer.consent) for answer in incident.scenario.answers]
-        facts = [Fact(incident.fill(about), field, value) for about, field, value in said if about and value]
-        self.journal.add_facts(self.journal.open("changes and answers"), facts)
-        blocks = dict.fromkeys([*case.rules.checks, *case.key.routes[0].look])
-        sessions = [session for line in commands.commands_of(case, *blocks) if (session := self._session(line))]
-        asyncio.run(self._type(sessions))
+    def look(self, lines):
+        """The record after these commands. Only a bench that was made with `scraped` has series to query."""
+        asyncio.run(bench_commands.type_at(self, lines))
         return self.record()
-
-    def _read_the_cluster(self):
-        facts = ApiFacts(self.cluster, self.directory)
-        reads = [(path_of(kind), {}, list(mirror)) for kind, mirror in self.cluster.mirrors.items()]
-        reads += [(path_of("Pod"), {"fieldSelector": f"spec.nodeName={node}"}, []) for node in self.kubelets]
-        reads.append((path_of("Event"), {}, list(self.events.values())))
-        for path, query, items in reads:
-            asked = api_request.parse("GET", path, query, {})
-            self.journal.add_facts(self.journal.open(path), facts.of_reply(asked, {"items": items}))
-        for pod in (pod for kubelet in self.kubelets.values() for pod in kubelet.pods.values()):
-            for container in pod.containers:
-                runs = filter(None, (container.previous, container.process))
-                lines = [line for run in runs for _, line in list(run.lines)[:60] + list(run.lines)[-60:]]
-                path = path_of("Pod", objects.key(pod.object)) + "/log"
-                asked = api_request.parse("GET", path, {"container": container.name}, {})
-                self.journal.add_facts(self.journal.open(path), facts.of_log(asked, "\n".join(lines) + "\n"))
-
-    def _session(self, line):
-        """Where an `ssh NODE` or a `kubectl exec -n NAMESPACE KIND/NAME` runs its command, and the command."""
-        if line.startswith("ssh ") and "$(" not in line and not line.endswith("\\"):
-            _, node, *words = shlex.split(line)
-            return (Place(node), " ".join(words)) if node in self.kubelets and self.world.hosts[node].up else None
-        if line.startswith("kubectl exec -n ") and " -- " in line:
-            namespace, target = line.split()[3:5]
-            name = f"{namespace}/{target.rpartition('/')[2]}"
-            found = next((process for process in self.world.running() if process.spec.workload == name), None)
-            return found and (Place(found.host.name, found.spec.id), line.partition(" -- ")[2])
-        return None
-
-    async def _type(self, sessions):
-        async def nothing(*_):
-            return b""
-
-        shells = Shells(worlds.ModelFleet(self.world))
-        terminal = SimpleNamespace(tty=False, size=(80, 24), read=nothing, write=nothing, write_error=nothing)
-        for place, command in sessions:
-            await shells.run(place, command, terminal, self.journal.record_shell)
-        await shells.close()

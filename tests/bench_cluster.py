@@ -62,9 +62,14 @@ class BenchCluster:
                 self.cluster.pods.apply(pod.object, True)
                 kubelet.notice(pod.object, True)
 
-    def _emit(self, item, _field_path, _kind, _reason, message):
+    def _emit(self, item, _field_path, kind, _reason, message):
         about = item["metadata"]
-        self.events[objects.key(item), message] = {"metadata": about, "involvedObject": about, "message": message}
+        self.events[objects.key(item), message] = {
+            "metadata": about,
+            "involvedObject": about,
+            "type": kind,
+            "message": message,
+        }
 
     def _is_new(self, key, fingerprint):
         new, self._seen[key] = self._seen.get(key) != fingerprint, fingerprint
@@ -127,6 +132,8 @@ class BenchCluster:
         owner = {"kind": item["kind"], "name": name, "uid": item["metadata"]["uid"], "controller": True}
         metadata = {"name": f"{name}-{rank}-{serial:05}", "namespace": item["metadata"]["namespace"]}
         metadata |= template.get("metadata", {}) | {"ownerReferences": [owner]}
+        if item["kind"] == "Job":
+            metadata["labels"] = metadata.get("labels", {}) | {"job-name": name}
         return self.store(
             {"kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Pending"}, "rank": rank}
         )

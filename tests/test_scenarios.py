@@ -1,28 +1,41 @@
-"""Every scenario's facts and outcome, on the bench.
+"""Every scenario's outcome, and an audit of its findings: a runbook's command shows each, only where it is so.
 
 `GPUDRILL_BENCH_SEEDS=4` tries more seeds, at every difficulty, and `GPUDRILL_BENCH_NODES=40` a large fleet.
 """
 
 import os
 import zlib
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
+import audit
 from bench import CONTENT, Bench
 from gpudrill.controller import steps
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
-from gpudrill.evidence.catalogue import READINGS
 from gpudrill.grading import evidence, outcome
-from gpudrill.grading.case import paged
 from gpudrill.sim.fleet import plan_fleet
 
 SEEDS = int(os.environ.get("GPUDRILL_BENCH_SEEDS", "0"))
-NODES = int(os.environ.get("GPUDRILL_BENCH_NODES", "6"))
 LEVELS = ("easy", "normal", "hard")
-# The bench has no Prometheus and no scheduler, and makes no events.
-UNREAD = {"blocked.by", *(reading.field for readings in READINGS.values() for reading in readings)}
+SHOWN_BY = yaml.safe_load((Path(__file__).parent / "evidence/shown_by.yaml").read_text())
+# In these the cause is a standing state of the cluster, or a verdict of the real scheduler, and the step that brings
+# the page only submits the work that meets it. The lab without the cause is one in which that work meets another.
+MEETING_ANOTHER_CAUSE = {
+    "batch-work-on-shared-gpu": "long-prompts-fill-cache",
+    "claim-never-binds": "toleration-missing",
+    "drain-blocked-by-budget": "node-offers-only-mig",
+    "gpus-fragmented": "toleration-missing",
+    "jobs-half-started": "gpus-fragmented",
+    "node-left-cordoned": "toleration-missing",
+    "node-offers-only-mig": "gpus-fragmented",
+    "quota-held-by-stuck-job": "toleration-missing",
+    "quota-used-up": "toleration-missing",
+    "toleration-missing": "gpus-fragmented",
+}
 
 
 def plays():
@@ -31,38 +44,74 @@ def plays():
         if SEEDS:
             yield from ((name, seed, level) for seed in range(SEEDS) for level in LEVELS)
         else:
-            yield name, zlib.crc32(name.encode()) % 100, "hard"
+            yield name, None, "hard"
 
 
-def is_seen(record, finding):
-    return bool(evidence.entries_with(record, finding, record.journal))
+def play(name, seed=None, level="hard"):
+    return audit.play(name, zlib.crc32(name.encode()) % 100 if seed is None else seed, level)
 
 
-def needs_a_live_lab(record, finding):
-    read = {fact.field for entry in record.journal for fact in entry.facts}
-    return any(predicate.field in UNREAD - read for predicate in finding.any)
+def nearest_rival(name):
+    sought = (CONTENT.scenarios[name].page, audit.key_of(name).rules_out[0].cause)
+    return next(other for other, scenario in CONTENT.scenarios.items() if (scenario.page, scenario.cause) == sought)
 
 
+def is_seen(case, finding):
+    return bool(evidence.entries_with(case, finding, case.journal))
+
+
+def borne_out(case, finding, *, implied=False):
+    return [predicate for predicate in finding.any if audit.holds_now(case, predicate, implied=implied)]
+
+
+@pytest.mark.live
 @pytest.mark.parametrize(("name", "seed", "level"), list(plays()))
-def test_work_is_healthy_until_the_fault_which_lasts_and_shows_itself_and_no_other(name, seed, level):
-    bench = Bench(name, seed, level, nodes=NODES)
-    assert min(bench.healthy_speeds.values()) > 0.95, bench.healthy_speeds
+class TestEveryScenario:
+    def test_work_is_healthy_until_the_fault_which_lasts(self, name, seed, level):
+        played = play(name, seed, level)
+        assert min(played.healthy_speeds.values()) > 0.95, played.healthy_speeds
+        left = played.left_alone
+        assert outcome.reached(left) == ("untouched" if "untouched" in left.key.outcomes else None), [
+            outcome.shortfalls(left, name) for name in left.key.outcomes
+        ]
 
-    left = paged(bench.left_alone())
-    assert outcome.reached(left) == ("untouched" if "untouched" in left.key.outcomes else None), [
-        outcome.shortfalls(left, name) for name in left.key.outcomes
-    ]
+    def test_the_cause_is_shown_with_the_fault_and_not_without(self, name, seed, level):
+        """A false alarm has no fault to leave out. Its other side is the real fault that it is most like."""
+        case = play(name, seed, level).looked
+        assert is_seen(case, case.key.shows), case.key.shows.says
+        if name in MEETING_ANOTHER_CAUSE or "untouched" in case.key.outcomes:
+            other = play(MEETING_ANOTHER_CAUSE.get(name) or nearest_rival(name), seed, level).looked
+            assert borne_out(other, case.key.shows) == []
+        else:
+            assert not audit.is_live(name), "the bench has no scheduler, so it cannot be the other side"
+            spared = audit.without_the_fault(case)
+            assert [fact for _, fact in evidence.sightings(spared, case.key.shows.any, spared.journal)] == []
 
-    record = paged(bench.look())
-    for finding in evidence.scored_findings(record):
-        assert is_seen(record, finding) or needs_a_live_lab(record, finding), finding.says
-    # A rival's sign may be there, as a hot rack has a hot GPU, if something else rules that rival out.
-    excluded = {
-        found.cause for found in record.key.rules_out if is_seen(record, found) or needs_a_live_lab(record, found)
-    }
-    for rival in record.rules.causes:
-        if rival.cause not in (record.truth.cause, *excluded):
-            assert not list(evidence.sightings(record, rival.shows.any, record.journal)), rival.shows.says
+    def test_the_nearest_rival_is_ruled_out_by_what_its_own_scenario_does_not_show(self, name, seed, level):
+        case, rival = (play(one, seed, level).looked for one in (name, nearest_rival(name)))
+        finding = case.key.rules_out[0]
+        shown = [one for one in finding.any if any(evidence.sightings(case, [one], case.journal, implied=True))]
+        assert shown, finding.says
+        assert [one for one in shown if one not in borne_out(rival, finding, implied=True)], finding.says
+
+    def test_no_other_cause_is_shown(self, name, seed, level):
+        """A rival's sign may be there, as a hot rack has a hot GPU, if something else rules that rival out.
+
+        A tight quota or budget stands in every lab of its page, so there it takes both of a rival's findings.
+        """
+        case = play(name, seed, level).looked
+        excluded = {found.cause for found in case.key.rules_out if is_seen(case, found)}
+        for rival in (rival for rival in case.rules.causes if rival.cause not in (case.truth.cause, *excluded)):
+            findings = [rival.shows, *rival.rules_out[: audit.is_live(name)]]
+            assert not all(borne_out(case, finding) for finding in findings), rival.shows.says
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("page", CONTENT.runbooks)
+def test_each_way_to_make_a_finding_works(page):
+    names = [name for name, scenario in CONTENT.scenarios.items() if scenario.page == page]
+    made = {way for name in names for way in audit.tools_and_fields(play(name).looked)}
+    assert {(kind, field) for kind, fields in SHOWN_BY[page].items() for field in fields} - made == set()
 
 
 @pytest.mark.parametrize("name", CONTENT.scenarios if SEEDS else ["rdma-library-missing"])

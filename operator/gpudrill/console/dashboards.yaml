@@ -69,7 +69,7 @@ dashboards:
         unit: count
         empty: There are no pods.
         queries:
-          - expr: count by (phase) (kube_pod_status_phase{$objects} == 1)
+          - expr: sum by (phase) (kube_pod_status_phase{$objects} == 1)
             legend: "{{phase}}"
       restarts:
         title: Restarts and failed starts

@@ -24,6 +24,7 @@ class Reading:
     about: About
     expression: str
     label: str
+    counts: bool
 
     @property
     def needs_history(self) -> bool:
@@ -34,7 +35,7 @@ READINGS: dict[str, tuple[Reading, ...]] = {}  # by the metric's name
 for _field in FIELDS.values():
     for _series in _field.series:
         for _metric in _series.metrics.split():
-            _reading = Reading(_field.name, _series.about, _series.expression, _series.label)
+            _reading = Reading(_field.name, _series.about, _series.expression, _series.label, _series.counts)
             READINGS[_metric] = (*READINGS.get(_metric, ()), _reading)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from gpudrill.evidence.field import Code, Count, Flag, Series, Word
+from gpudrill.evidence.field import Amount, Code, Count, Flag, Series, Word
 from gpudrill.evidence.sources import STAMP, TRAINERS, Log, Message, Readers, Surroundings, seconds
 from gpudrill.evidence.subjects import Alert, Gpu, Node, Volume, Workload
 from gpudrill.schema.facts import Fact
@@ -15,6 +15,7 @@ _COMMON_GPU_METRICS = " ".join(
     f"DCGM_FI_DEV_{name}" for name in ("GPU_TEMP", "GPU_UTIL", "POWER_USAGE", "SM_CLOCK", "FB_USED")
 )
 _RENAMED = "count by (node) (METRIC{} and METRIC{hostname!=''}) or 0 * count by (node) (METRIC{})"
+_REPORTING = "count by (node, Hostname) (group by (node, Hostname, gpu) (METRIC{Hostname!=''})) and on (node) METRIC{}"
 _START_ERRORS = {
     100: r"no CUDA-capable device is detected|No CUDA GPUs are available",
     802: r"system not yet initialized",
@@ -62,6 +63,11 @@ LABEL_RENAMED = Flag[Node](
     "label.renamed",
     "whether a node's GPU series name it in a label other than `Hostname`",
     series=[Series(_COMMON_GPU_METRICS, "node", _RENAMED)],
+)
+GPUS_REPORTING = Amount[Node](
+    "gpus.reporting",
+    "how many of a node's GPUs have series that name the node in `Hostname`",
+    series=[Series(_COMMON_GPU_METRICS, "node", _REPORTING, counts=True)],
 )
 ALERT_FIRING = Flag[Alert]("alert.firing", "whether an alert, named in lower case, is firing, as `ALERTS` shows")
 

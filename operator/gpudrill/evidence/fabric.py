@@ -118,6 +118,13 @@ MOUNT_READ = Amount[Node](
     "MB/s",
     series=[Series(f"{_NFS}_read_bytes_total", "node", f"{RATE} / 1e6")],
 )
+VOLUME_FREE = Amount[Volume](
+    "volume.free",
+    "the free space on a shared volume",
+    "GiB",
+    drifts=True,
+    series=[Series("node_filesystem_avail_bytes", "volume", "(METRIC{} and METRIC{fstype='nfs4'}) / 2^30")],
+)
 LOADER_BLOCKED = Flag[Node]("loader.blocked", "whether a node has a loader worker blocked in a read")
 READ_LATENCY = Amount[Volume | Workload](
     "read.latency",

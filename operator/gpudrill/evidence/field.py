@@ -32,13 +32,14 @@ class Series:
     """Metrics that show a field, and the PromQL that gives the field's value from any one of them.
 
     In `expression`, `METRIC` is the metric and `{}` takes the matchers of the selector that the learner wrote. A word
-    is the value of `label`.
+    is the value of `label`. A reading that `counts` series is on screen only where a query counted them too.
     """
 
     metrics: str  # separated by spaces
     about: About
     expression: str = "METRIC{}"
     label: str = ""
+    counts: bool = False
 
 
 @dataclass(eq=False)

@@ -11,7 +11,8 @@ import promql_parser
 
 MOST_SELECTORS = 12
 _STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
-_HIDING_VALUES = ("count", "group", "absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
+_COUNTING = ("count", "group")
+_HIDING_VALUES = ("absent", "absent_over_time", "timestamp", "count_over_time", "present_over_time")
 _PICKING = ("topk", "bottomk", "limitk", "limit_ratio")
 
 
@@ -33,6 +34,7 @@ class Selector:
     window: Window | None = None
     subquery: Window | None = None
     fold: str = ""  # the innermost aggregation
+    counted: bool = False  # the query printed how many series there are, and not their values
     filters: bool = False  # it is on the right of `and` or `unless`, so its values are not printed
 
     @property
@@ -81,8 +83,11 @@ def _selectors(node: Any, outer: Selector, call: Window) -> Iterator[Selector]:
         for argument in node.args if node.func.name not in _HIDING_VALUES else ():
             yield from _selectors(argument, outer, own)
     elif isinstance(node, promql_parser.AggregateExpr):
-        if (fold := str(node.op)) not in _HIDING_VALUES:
-            yield from _selectors(node.expr, outer if fold in _PICKING else replace(outer, fold=fold), call)
+        fold = str(node.op)
+        inner = replace(
+            outer, fold=outer.fold if fold in _PICKING else fold, counted=outer.counted or fold in _COUNTING
+        )
+        yield from _selectors(node.expr, inner, call)
     elif hasattr(node, "expr"):
         yield from _selectors(node.expr, outer, call)
 

@@ -20,7 +20,7 @@ def subject_of(about: About, labels: Labels) -> str | None:
             case "port":
                 return f"{labels['node']}/{labels['device']}"
             case "volume":
-                return labels["export"].rpartition("/")[2]
+                return (labels.get("export") or labels["device"]).rpartition("/")[2]
             case "node" | "rack":
                 return labels[about]
             case _:

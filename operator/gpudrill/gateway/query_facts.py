@@ -163,10 +163,12 @@ class _Look:
         return [Line.of(row) for row in await self.evaluate(text, times.first, times.last, times.step)]
 
     async def facts(self, reading: Reading) -> list[Fact]:
+        if self.selector.counted:
+            return await self._counted(reading) if reading.counts else []
         span = self.times.last - self.times.first + self.selector.reach
         whole = Times.up_to(self.times.last, span, max(span / MOST_POINTS, self.finest))
         printed = self._as_printed(reading)
-        if self.raw:
+        if self.raw and not reading.counts:
             return list(self._picked_out(reading, await self._lines(reading.expression, whole), any_time=True))
         lines = await self._lines(printed, self.times) if printed else []
         facts = list(self._picked_out(reading, lines, any_time=False))
@@ -182,12 +184,21 @@ class _Look:
         )
         return [_dated(fact, hidden, self.selector.reach) for fact in facts] + hidden if summarised else facts + hidden
 
+    async def _counted(self, reading: Reading) -> list[Fact]:
+        """A count of series is the reading where it came to the same number, and so was not of some other set."""
+        facts: list[Fact] = []
+        for line in await self._lines(reading.expression, self.times):
+            own = (row for row in self.rows if row.labels and row.labels.items() <= line.labels.items())
+            same = dict(sorted(line.points.items() & {point for row in own for point in row.points.items()}))
+            facts += _facts(reading, subject_of(reading.about, line.labels), Line(line.labels, same), implied=False)
+        return facts
+
     def _as_printed(self, reading: Reading) -> str | None:
         """The reading, with what the query did to its samples over time. None if the query left it off the screen."""
         window, subquery = self.selector.window, self.selector.subquery
         text = _over(window, reading) if window else reading.expression
         is_graph = self.times.first < self.times.last
-        if self.selector.filters or not text:
+        if self.selector.filters or reading.counts or not text:
             return None
         if subquery and subquery.function in _SUMMARIES:
             step = _duration(subquery.step) if subquery.step else ""
@@ -225,7 +236,7 @@ class _Look:
 
     async def alerts(self, names: Collection[str]) -> list[Fact]:
         """An alert that is left out of the result is not firing, if the selector would have let it in."""
-        if self.selector.filters or self.selector.reach:
+        if self.selector.filters or self.selector.counted or self.selector.reach:
             return []
         last = self.times.last
         firing = await self._lines("METRIC{} and METRIC{alertstate='firing'}", self.times)

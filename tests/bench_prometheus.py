@@ -1,0 +1,61 @@
+"""A real Prometheus that holds a bench's past, and answers queries through the gateway's reader."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import aiohttp
+
+from gpudrill.gateway.prometheus_proxy import PrometheusProxy
+from gpudrill.gateway.query_facts import query_facts
+from gpudrill.lab import binaries
+from gpudrill.lab.children import Children
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.home import Home
+from gpudrill.lab.prometheus import Prometheus
+from gpudrill.schema.pace import Pace
+
+STEP_SECONDS = 30
+
+
+class Queries:
+    def __init__(self, session, server, now):
+        self._session, self._server, self._now = session, server, now
+        self._evaluate = PrometheusProxy(session, server.url, server.authorization, "", None, Pace()).evaluate
+
+    async def result(self, expression, seconds=0):
+        span = (
+            {"start": self._now - seconds, "end": self._now, "step": STEP_SECONDS} if seconds else {"time": self._now}
+        )
+        async with self._session.post(
+            f"{self._server.url}/api/v1/query{'_range' * bool(seconds)}",
+            data={"query": expression, **span},
+            headers={"Authorization": self._server.authorization},
+        ) as reply:
+            assert reply.ok, f"{expression}: {await reply.text()}"
+            return (await reply.json())["data"]
+
+    async def facts(self, expression, seconds=0):
+        """The facts of a query now, or over the last `seconds`, and whether it was a dump."""
+        result = await self.result(expression, seconds)
+        return await query_facts(expression, self._now - seconds, self._now, result, self._evaluate, Pace().scrape)
+
+
+@contextlib.asynccontextmanager
+async def holding(history, now):
+    with tempfile.TemporaryDirectory() as folder:
+        home = Home(Path(folder))
+        for made in (home.private, home.logs, home.workspace):
+            made.mkdir(parents=True)
+        children = Children(home, binaries.locate())
+        async with aiohttp.ClientSession() as session:
+            server = Prometheus(home, children, Credentials(home.private), session, rules=home.workspace)
+            try:
+                server.start()
+                requests = list(history.requests(series_per_request=5000))
+                await server.wait_until_ready()
+                for request in requests:
+                    await server.write(request)
+                yield Queries(session, server, now)
+            finally:
+                children.stop()
