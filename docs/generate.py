@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from gpudrill.content import library, schemas
 from gpudrill.content.editions import REAL_PARAMETERS
 from gpudrill.content.scenario import Scenario
 from gpudrill.content.topics import INTERRUPTIONS, SKILLS
 from gpudrill.evidence.catalogue import FIELDS
+from gpudrill.evidence.field import Field
 from gpudrill.schema.effects import EFFECT_FIELDS
 from gpudrill.schema.facts import STATE_FIELDS
 from gpudrill.sim.parameters import PARAMETERS, Parameter
@@ -37,6 +39,8 @@ These take the place of those above [on the cluster backend](cluster.md). The ta
 ## Fact fields
 
 What a command's result can show. Use them in `shows`, `rules_out`, `verify`, `unless_seen` and `checks`.
+A computed field is worked out from what was printed, as a ratio is, so its own value need not be on screen. A resource
+is a quota, a volume claim or a disruption budget.
 
 {facts}
 
@@ -118,6 +122,12 @@ def _fields(fields: Mapping[str, str]) -> str:
     return _table(("Field", "Meaning"), ((f"`{name}`", meaning) for name, meaning in fields.items()))
 
 
+def _fact_row(field: Field[Any, Any]) -> tuple[str, str, str]:
+    kinds = {"Subject": "anything", "Gpu": "GPU"}
+    about = ", ".join(kinds.get(kind.__name__, kind.__name__.lower()) for kind in field.subjects)
+    return f"`{field.name}`", about, field.meaning + " (computed)" * field.computed
+
+
 def _ids(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
@@ -186,7 +196,7 @@ def pages() -> dict[Path, str]:
     causes = CAUSES.format(
         parameters=parameters,
         real=_real_parameters(),
-        facts=_fields({name: field.meaning for name, field in FIELDS.items()}),
+        facts=_table(("Field", "About", "Meaning"), map(_fact_row, FIELDS.values())),
         states=_fields(STATE_FIELDS),
         effects=_fields(EFFECT_FIELDS),
     )

@@ -205,9 +205,18 @@ def test_what_a_query_did_not_print_is_at_most_implied(cli):
         (f"container_cpu_usage_seconds_total{own}", "cpu.usage"),
         (f"deriv(training_step_seconds{own}[1h])", "step.seconds"),
         (f"training_step{own} and training_step_seconds", "step.seconds"),
+        (f"training_step_seconds{own} @ {time.time() - 3600:.0f}", "step.seconds"),
+        (f"training_step_seconds{own} offset -4m", "step.seconds"),
     ):
         cli.query(expression)
         assert (shown(cli, JOB, field), bool(shown(cli, JOB, field, implied=True))) == ([], True), expression
+
+
+def test_a_count_shows_how_many_gpus_report_only_if_it_counted_them_all(cli):
+    cli.query("count by (Hostname) (DCGM_FI_DEV_GPU_TEMP)")
+    assert shown(cli, cli.node, "gpus.reporting") == [8]
+    cli.query("count by (Hostname) (DCGM_FI_DEV_GPU_TEMP > 85)")
+    assert shown(cli, cli.node, "gpus.reporting") == []
 
 
 def test_the_best_of_a_window_is_dated_when_it_was_true(cli):

@@ -35,7 +35,7 @@ class Selector:
     subquery: Window | None = None
     fold: str = ""  # the innermost aggregation
     counted: bool = False  # the query printed how many series there are, and not their values
-    filters: bool = False  # it is on the right of `and` or `unless`, so its values are not printed
+    unprinted: bool = False  # it is on the right of `and` or `unless`, or is read at some other time, as with `@`
 
     @property
     def reach(self) -> float:
@@ -64,18 +64,18 @@ def _selectors(node: Any, outer: Selector, call: Window) -> Iterator[Selector]:
         names = [matcher for matcher in node.matchers.matchers if matcher.name == "__name__"]
         exact = next((matcher.value for matcher in names if matcher.op == promql_parser.MatchOp.Equal), None)
         matchers = ",".join(_written(matcher) for matcher in node.matchers.matchers if matcher.name != "__name__")
-        yield replace(outer, metric=node.name or exact, matchers=matchers, offset=outer.offset + _seconds(node.offset))
+        yield replace(_shifted(outer, node), metric=node.name or exact, matchers=matchers)
     elif isinstance(node, promql_parser.MatrixSelector):
         window = replace(call, seconds=_seconds(node.range))
         yield from _selectors(node.vector_selector, replace(outer, window=window), call)
     elif isinstance(node, promql_parser.SubqueryExpr):
         subquery = replace(call, seconds=_seconds(node.range), step=_seconds(node.step))
-        inner = replace(outer, subquery=subquery, offset=outer.offset + _seconds(node.offset))
+        inner = replace(_shifted(outer, node), subquery=subquery)
         yield from _selectors(node.expr, inner, Window(0))
     elif isinstance(node, promql_parser.BinaryExpr):
         yield from _selectors(node.lhs, outer, call)
         yield from _selectors(
-            node.rhs, replace(outer, filters=outer.filters or str(node.op) in ("and", "unless")), call
+            node.rhs, replace(outer, unprinted=outer.unprinted or str(node.op) in ("and", "unless")), call
         )
     elif isinstance(node, promql_parser.Call):
         numbers = (argument for argument in node.args[:1] if isinstance(argument, promql_parser.NumberLiteral))
@@ -90,6 +90,13 @@ def _selectors(node: Any, outer: Selector, call: Window) -> Iterator[Selector]:
         yield from _selectors(node.expr, inner, call)
     elif hasattr(node, "expr"):
         yield from _selectors(node.expr, outer, call)
+
+
+def _shifted(outer: Selector, node: Any) -> Selector:
+    """A look ahead finds the latest sample, and must not date it in the future."""
+    offset = _seconds(node.offset)
+    unprinted = outer.unprinted or node.at is not None or offset < 0
+    return replace(outer, offset=outer.offset + max(offset, 0), unprinted=unprinted)
 
 
 def _written(matcher: Any) -> str:

@@ -140,7 +140,7 @@ def _times_of(rows: list[Object], start: float, end: float, finest: float) -> Ti
     """The result's own times, or every few of them."""
     printed = sorted({float(at) for row in rows[:MOST_POINTS] for at, _ in row.get("values") or [row["value"]]})
     if start == end:
-        return Times.up_to(printed[-1] if printed else end, 0, finest)
+        return Times.up_to(min(printed[-1], end + 0.001) if printed else end, 0, finest)
     own = round(min((later - earlier for earlier, later in itertools.pairwise(printed)), default=finest), 3)
     last = printed[-1] + math.floor((end - printed[-1]) / own + 1e-6) * own if printed else end
     most = max(MOST_POINTS, POINTS_IN_ALL // len(rows)) if rows else MOST_POINTS
@@ -168,20 +168,20 @@ class _Look:
         span = self.times.last - self.times.first + self.selector.reach
         whole = Times.up_to(self.times.last, span, max(span / MOST_POINTS, self.finest))
         printed = self._as_printed(reading)
-        if self.raw and not reading.counts:
+        if self.raw and not (reading.counts or self.selector.unprinted):
             return list(self._picked_out(reading, await self._lines(reading.expression, whole), any_time=True))
         lines = await self._lines(printed, self.times) if printed else []
         facts = list(self._picked_out(reading, lines, any_time=False))
-        if printed and not self.selector.reach:
-            return facts
+        summarised = any(
+            window and window.function in _SUMMARIES for window in (self.selector.window, self.selector.subquery)
+        )
+        if printed and not summarised and self.selector.reach <= self.times.last - self.times.first:
+            return facts  # there is no window, or a graph has passed over nearly all of it
         hidden = [
             fact
             for line in await self._lines(reading.expression, whole)
             for fact in _facts(reading, subject_of(reading.about, line.labels), line, implied=True)
         ]
-        summarised = any(
-            window and window.function in _SUMMARIES for window in (self.selector.window, self.selector.subquery)
-        )
         return [_dated(fact, hidden, self.selector.reach) for fact in facts] + hidden if summarised else facts + hidden
 
     async def _counted(self, reading: Reading) -> list[Fact]:
@@ -198,7 +198,7 @@ class _Look:
         window, subquery = self.selector.window, self.selector.subquery
         text = _over(window, reading) if window else reading.expression
         is_graph = self.times.first < self.times.last
-        if self.selector.filters or reading.counts or not text:
+        if self.selector.unprinted or reading.counts or not text:
             return None
         if subquery and subquery.function in _SUMMARIES:
             step = _duration(subquery.step) if subquery.step else ""
@@ -236,7 +236,7 @@ class _Look:
 
     async def alerts(self, names: Collection[str]) -> list[Fact]:
         """An alert that is left out of the result is not firing, if the selector would have let it in."""
-        if self.selector.filters or self.selector.counted or self.selector.reach:
+        if self.selector.unprinted or self.selector.counted or self.selector.reach:
             return []
         last = self.times.last
         firing = await self._lines("METRIC{} and METRIC{alertstate='firing'}", self.times)

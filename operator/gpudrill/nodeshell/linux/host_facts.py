@@ -1,5 +1,7 @@
 """The facts in what a node says of its reboots, its drive, its memory and its processes."""
 
+import re
+
 from gpudrill.evidence import hosts, training
 from gpudrill.evidence.subjects import Gpu, Node, Workload
 from gpudrill.nodeshell.tool import Shown
@@ -24,9 +26,9 @@ def of_log_line(node: NodeSnapshot, entry: LogLine) -> tuple[Shown, ...]:
 
 
 def of_load(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
-    """For a line that may hold the load averages."""
-    load = f"{node.load:.2f}"
-    return (Shown(hosts.LOAD.of(Node(node.name), float(load)), load),) if load in text else ()
+    """For a line that may hold the load averages, of which the first is over a minute."""
+    loads = re.findall(r"\d+\.\d\d", text)[:1]
+    return tuple(Shown(hosts.LOAD.of(Node(node.name), float(load)), load) for load in loads)
 
 
 def of_available_memory(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
