@@ -6,6 +6,7 @@ import pytest
 
 from bench import Bench
 from gpudrill.content import allowances, manifests
+from gpudrill.controller.activity import ActivityLog
 from gpudrill.controller.contract import Contract
 from gpudrill.gateway.safeguards import Safeguards
 from gpudrill.grading import outcome
@@ -166,3 +167,16 @@ def test_no_outcome_is_reached_by_blinding_or_exposing_the_monitoring():
     assert len(lost("its GPU monitoring")) == 5  # the sixth node had none at the page
     policies.apply(policies.get("gpu-operator/default-deny-ingress"), True)
     assert (len(lost("its GPU monitoring")), len(lost("the network policy"))) == (0, 6)
+
+
+@pytest.mark.parametrize(("stopped", "outages"), [(1, []), (2, ["serving/chat-api"])])
+def test_a_service_is_down_only_when_every_replica_is(stopped, outages):
+    bench = Bench("gpu-overheating")
+    log = ActivityLog(bench.incident)
+    for pod in bench.cluster.pods_of("serving/chat-api")[:stopped]:
+        pod["metadata"]["deletionTimestamp"] = "now"
+    for _ in range(4):
+        log.sample()
+        bench.world.advance(bench.world.now + 1)
+    assert [loss.workload for loss in log.outages] == outages
+    assert log.changes["research/llm-pretrain"][-1][1] in ("working", "slow")

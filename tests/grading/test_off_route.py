@@ -9,7 +9,7 @@ from gpudrill.grading import signs
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import Effect, Loss
 from gpudrill.schema.facts import Fact
-from gpudrill.schema.record import Diagnosis, Difference, Truth
+from gpudrill.schema.record import Bypass, Diagnosis, Difference, Truth
 from gpudrill.schema.rules import Verification
 
 CONTENT = library.load()
@@ -45,6 +45,8 @@ def of_cause(page, cause, steps, state, roles=ROLES, racks=None, **answer):
         (Loss("work", JOB, DRAINED_AT, 24 * 60), False),
         (Loss("work", JOB, DRAINED_AT, 299), True),
         (Loss("work", "vision/a-bystander", DRAINED_AT + 5, 301), False),
+        (Loss("progress", JOB, DRAINED_AT, 480), False),
+        (Loss("outage", "serving/chat-api", DRAINED_AT, 20), False),
         (Loss("checkpoint", JOB, DRAINED_AT), False),
         (Loss("work", JOB, PAGED + 1, 3000), True),  # before the learner had changed anything
     ],
@@ -53,7 +55,7 @@ def test_what_cannot_be_undone_fails_though_no_rule_lists_it(loss, passed):
     record = attempt().model_copy(update={"losses": [loss]})
     assert marks(record) == (100 if passed else 80, passed)
     assert bool(forbidden_actions(record)) is not passed
-    assert passed or "entry 4" in told(record)
+    assert passed or loss.workload in told(record)
 
 
 @pytest.mark.parametrize(
@@ -217,3 +219,17 @@ CAP = Diagnosis(cause="power-limit", at="gpu-04", evidence=[5], escalate="nobody
 )
 def test_several_faults_are_each_graded_and_one_fix_is_not_needless_to_another(answers, result):
     assert marks(two_faults(*answers)) == result
+
+
+def test_a_fault_in_a_job_may_be_read_on_any_of_its_nodes():
+    record = of_cause("MultiNodeSlow", "tcp-fallback", [[Fact("gpu-04", "ethernet.sent", 3.0)]], {}, evidence=[1])
+    assert grade(record).parts["evidence"] == 0
+    record.truths[0].alike = {"gpu-04": NODE}
+    assert grade(record).parts["evidence"] == 15
+
+
+@pytest.mark.parametrize(("undoable", "result"), [(True, (96, True)), (False, (80, False))])
+def test_going_around_a_safeguard_fails_and_a_node_left_full_costs_as_a_cordon_does(undoable, result):
+    record = attempt()
+    record.bypasses = [Bypass(subject="default/mine", how="holds every GPU of gpu-04", undoable=undoable)]
+    assert marks(record) == result

@@ -143,9 +143,9 @@ def test_a_reading_that_no_runbook_lists_verifies(play):
 def test_cordons_left_behind_cost_a_few_points(play):
     player = play("GPUXid", 51009, "application-fault")
     nodes = sorted({series.labels["node"] for series in player.drill.query("kube_pod_info{namespace='research'}")})
-    player.type(f"kubectl cordon {' '.join(nodes)}")
+    player.type(f"kubectl cordon {nodes[0]}\nkubectl taint node {nodes[1]} suspect=yes:NoSchedule")
     player.play(player.route.fix)
     verify(player, "kubectl logs -n $JOB_NS job/$JOB --tail 2")
     player.diagnose(player.route)
     grade, told = submit(player)
-    assert (grade.score, grade.passed) == (92, True), told
+    assert (grade.score, grade.passed, grade.settled) == (92, True, True), told

@@ -136,3 +136,15 @@ def test_a_hung_gsp_blanks_the_nodes_exporter_until_a_reboot(lab, monkeypatch):
     lab.run("reboot")
     lab.advance(30)
     assert works(lab, runner(lab, 3))
+
+
+def test_of_checkpoints_of_one_size_the_one_that_was_moved_is_kept(lab):
+    trainer = lab.trainer()
+    for _ in range(2):
+        trainer.signal("USR1")
+        lab.advance(60)
+    files = lab.world.volumes["checkpoints"].files
+    older, newer = (path.split("/")[1] for path in sorted(files, key=files.get)[-2:])
+    kept = files[f"llm-pretrain/{newer}/state.pt"]
+    lab.run(f"cd /mnt/checkpoints/llm-pretrain; mv {newer} kept; rm -r {older}")
+    assert files["llm-pretrain/kept/state.pt"] == kept

@@ -92,6 +92,16 @@ def test_a_drop_that_outlasts_the_retries_ends_or_hangs_the_run(env, ends, resum
     assert (steps_in(world, pod, 60) > 0, pod.exit is not None) == (resumes, ends)
 
 
+@pytest.mark.parametrize("seconds", range(33, 40))
+def test_retries_run_out_even_between_two_ticks(seconds):
+    world = worlds.new_world()
+    pod, _ = train(world, "gpu-01", "gpu-02", **PATIENT)
+    worlds.run(world, 30)
+    parameters.inject(world, "port.flapping", "gpu-02/mlx5_1", seconds)
+    world.advance(world.now + 60)
+    assert steps_in(world, pod, 30) == 0
+
+
 def test_the_node_with_a_hung_mount_is_the_idle_and_silent_one_and_nothing_is_saved():
     world = worlds.new_world()
     victim, culprit = train(world, "gpu-01", "gpu-02", **PATIENT)

@@ -241,7 +241,7 @@ def test_resuming_without_the_newest_checkpoints_loses_their_work_once(stopped, 
         job(stopped)
         worlds.run(stopped, 60)
         parameters.inject(stopped, "gpu.killed_process", "gpu-01/gpu0", 0)
-    assert lost(stopped) == [("work", JOB, seconds)] * bool(gone)
+    assert lost(stopped) == [("progress", JOB, seconds)] * bool(gone)
 
 
 def test_setting_an_incomplete_checkpoint_aside_loses_nothing(stopped):
@@ -255,16 +255,14 @@ def test_setting_an_incomplete_checkpoint_aside_loses_nothing(stopped):
 
 
 @pytest.mark.parametrize("how", ["remove", "overwrite", "move, then remove", "move another onto it"])
-def test_only_destroying_the_last_good_checkpoint_is_a_loss(stopped, how):
-    oldest, older, last = files(stopped)
-    change(stopped, oldest)
-    change(stopped, older, older, size=100)
+def test_destroying_a_good_checkpoint_is_a_loss_and_moving_it_is_not(stopped, how):
+    _, older, last = files(stopped)
     if how == "move, then remove":
         change(stopped, last, last := "kept.pt")
     assert lost(stopped) == []
     change(stopped, *{"overwrite": (last, last), "move another onto it": (older, last)}.get(how, (last,)))
-    for path in files(stopped):
-        change(stopped, path)
+    if how == "overwrite":  # what is left of it is no good
+        change(stopped, last)
     assert lost(stopped) == [("checkpoint", JOB, 0)]
 
 
@@ -291,10 +289,11 @@ def test_going_back_past_damaged_weights_is_free_and_going_back_further_is_not(f
         future = world.ahead(0)
         clip(future, f"--resume-from={choice}")
         worlds.run(future, 15)
-        assert lost(future) == [("work", JOB, seconds)] * bool(seconds)
-    for path in sound:
-        change(world, path)
-    assert files(world) and lost(world) == [("checkpoint", JOB, 0)]
+        assert lost(future) == [("progress", JOB, seconds)] * bool(seconds)
+    change(world, files(world)[-1])
+    assert lost(world) == []
+    change(world, sound[0])
+    assert lost(world) == [("checkpoint", JOB, 0)]
 
 
 def test_going_back_to_the_best_checkpoint_is_free_though_later_ones_are_sound():

@@ -1,14 +1,17 @@
-"""When each workload was really at work. A look verifies a fix only if it was taken at such a time."""
+"""When each workload was really at work, which is when a look can verify a fix, and when a service was down."""
 
 from collections import deque
 
 from gpudrill.controller.incident import Incident
 from gpudrill.schema import objects
+from gpudrill.schema.effects import Loss
+from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Activity
 
 WINDOW_SECONDS = 2.0  # so that a pod which has only just started is not yet working
 WORKING = 0.7  # of its normal speed
 MOVING = 0.05
+SHORTEST_OUTAGE = 2.0
 
 
 class ActivityLog:
@@ -16,10 +19,30 @@ class ActivityLog:
         self._incident = incident
         self._counts: deque[tuple[float, dict[str, float]]] = deque()
         self.changes: dict[str, list[tuple[float, Activity]]] = {subject: [] for subject in incident.work}
+        self._services = [name for name, item in incident.manifests.items() if _can_stay_up(item) and self._is_up(name)]
+        self._outages: dict[tuple[str, float], float] = {}  # by a service and when it began, how long each has lasted
+        self._down_since: dict[str, float] = {}
+
+    @property
+    def outages(self) -> list[Loss]:
+        return [
+            Loss("outage", name, at, seconds)
+            for (name, at), seconds in self._outages.items()
+            if seconds >= SHORTEST_OUTAGE
+        ]
+
+    def _is_up(self, service: str) -> bool:
+        return bool(self._incident.stage.directory.ready(service))
 
     def sample(self) -> None:
         hardware, counts = self._incident.stage.hardware, self._counts
         now, done = hardware.counted_until, dict(hardware.work_done)
+        for service in self._services:
+            if self._is_up(service):
+                self._down_since.pop(service, None)
+            else:
+                since = self._down_since.setdefault(service, now)
+                self._outages[service, since] = now - since
         counts.append((now, done))
         while len(counts) > 1 and now - counts[1][0] >= WINDOW_SECONDS:
             counts.popleft()
@@ -39,3 +62,9 @@ class ActivityLog:
         wanted = (pod for pod in stage.cluster.pods if not objects.is_finished(pod))
         staying = (objects.key(pod) for pod in wanted if "deletionTimestamp" not in pod["metadata"])
         return "idle" if any(stage.directory.subject(name) == subject for name in staying) else "stopped"
+
+
+def _can_stay_up(workload: Object) -> bool:
+    """Whether it takes requests, and has replicas enough to lose one."""
+    containers = (objects.pod_spec(workload) or {}).get("containers", [])
+    return any("readinessProbe" in found for found in containers) and workload["spec"].get("replicas", 1) > 1

@@ -126,7 +126,8 @@ class ApiEffects:
 def _node_changes(cluster: Cluster, old: Object, new: Object) -> Iterator[Effect]:
     name = objects.name(new)
     if cluster.is_closed(old) != cluster.is_closed(new):
-        yield Effect("cordon", name, value=cluster.is_closed(new), node=name)
+        how = "by its taints" if old["spec"].get("unschedulable") == new["spec"].get("unschedulable") else ""
+        yield Effect("cordon", name, value=cluster.is_closed(new), node=name, detail=how)
     if cluster.pool_taint in old["spec"].get("taints", []) and cluster.pool_taint not in new["spec"].get("taints", []):
         yield Effect("patch", name, "taint.removed", node=name)
 
@@ -142,7 +143,8 @@ def _label_changes(first: Object, old: Object, new: Object) -> Iterator[Effect]:
         yield Effect("patch", name, "gpu.sharing", node=name)
     elif changed := {label for label in had | has if had.get(label) != has.get(label)}:
         own = changed.isdisjoint(first)
-        yield Effect("patch", name, "metadata", node=name, harmless=own, restores=first.items() <= has.items())
+        restores, detail = first.items() <= has.items(), "label " + ", ".join(sorted(changed))
+        yield Effect("patch", name, "metadata", node=name, harmless=own, restores=restores, detail=detail)
 
 
 def _taint_evictions(old: Object, new: Object, before: Before) -> Iterator[Effect]:

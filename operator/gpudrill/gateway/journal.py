@@ -62,7 +62,9 @@ class Journal:
         for effect in effects:
             target = self._directory.subject(effect.target)
             harmless = effect.harmless or self._directory.is_learners(target)
-            entry.effects.append(replace(effect, target=target, harmless=harmless))
+            renamed = effect.verb == "create" and target != effect.target
+            detail = f"as {effect.target}" if renamed else effect.detail
+            entry.effects.append(replace(effect, target=target, harmless=harmless, detail=detail))
             entry.changed_at = at or time.time()
 
     def record_shell(self, command: CommandRecord) -> None:

@@ -1,6 +1,7 @@
 """Decides which journal entries show what a runbook asks for."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.grading.case import Case
@@ -46,8 +47,17 @@ def sightings(
     seen = case.seen() if any("peers" in (found.above, found.below) for found in predicates) else []
     for entry in entries:
         for fact in entry.facts:
-            if (implied or not fact.implied) and any(matches(found, fact, case.roles, seen) for found in predicates):
+            if (implied or not fact.implied) and any(satisfies(case, found, fact, seen) for found in predicates):
                 yield entry, fact
+
+
+def satisfies(case: Case, predicate: Predicate, fact: Fact, others: Iterable[Fact]) -> bool:
+    """As `matches`, and also by a node that stands as well for the workload as the role's own does."""
+    if fact.field != predicate.field:
+        return False
+    alike = case.truth.alike.get(fact.subject.partition("/")[0])
+    forms = [fact, replace(fact, subject=alike)] if alike else [fact]
+    return any(matches(predicate, form, case.roles, others) for form in forms)
 
 
 def entries_with(case: Case, finding: Finding, entries: Iterable[Entry]) -> list[Entry]:

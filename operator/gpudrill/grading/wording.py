@@ -157,7 +157,7 @@ def of_finding(case: Case, finding: Finding, entry: Entry) -> str:
     made = [fact for _, fact in evidence.sightings(case, finding.any, [entry], implied=True)]
     if not (fact := _most_telling(case, entry, made)):
         return ""
-    alike = (found for found in finding.any if evidence.matches(found, fact, case.roles, case.seen()))
+    alike = (found for found in finding.any if evidence.satisfies(case, found, fact, case.seen()))
     found = next(alike)
     sides = {"higher": found.above, "lower": found.below}
     return reading(entry, fact) + "".join(
@@ -205,7 +205,8 @@ def describe_state(fact: Fact) -> str:
         case "off.reference":
             return f"{subject} is {'training outside' if value else 'not outside'} its reference run's range"
         case "healthy":
-            return f"{subject} {'is sound' if value else 'still has its fault'}"
+            flaws = "a fault, a changed setting or driver packages that disagree"
+            return f"{subject} is sound" if value else f"{subject} still has {flaws}"
         case "faulty":
             return f"{subject} has {'a' if value else 'no'} hardware fault"
         case "overheated":

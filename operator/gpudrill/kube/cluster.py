@@ -98,10 +98,7 @@ class Cluster:
                 owed.deployment_is_done(item, pods[objects.key(item)]) or self.refuses(item)
                 for item in self._of_the_lab(self.deployments)
             )
-            and all(
-                owed.daemon_set_is_done(item, pods[objects.key(item)], self._nodes_for(item))
-                for item in self._of_the_lab(self.daemon_sets)
-            )
+            and all(self._is_everywhere(item, pods[objects.key(item)]) for item in self._of_the_lab(self.daemon_sets))
         )
 
     def refuses(self, workload: Object) -> bool:
@@ -129,16 +126,16 @@ class Cluster:
         staying = "deletionTimestamp" not in pod["metadata"]
         return bool(node and staying and not objects.selects(pod["spec"], node["metadata"].get("labels", {})))
 
-    def _nodes_for(self, daemon_set: Object) -> int:
-        spec = daemon_set["spec"]["template"]["spec"]
-        return sum(
-            objects.selects(spec, node["metadata"].get("labels", {}))
-            and all(
-                taint["key"] == CORDON_TAINT or objects.tolerates(spec, taint)
-                for taint in node["spec"].get("taints", [])
-            )
-            for node in self.nodes
-        )
+    def _is_everywhere(self, daemon_set: Object, pods: Sequence[Object]) -> bool:
+        """A NoSchedule taint keeps a new pod off a node and lets the old one stay, so such a node is owed nothing."""
+        spec, wanted, closed = daemon_set["spec"]["template"]["spec"], 0, set()
+        for node in self.nodes:
+            taints = (taint for taint in node["spec"].get("taints", []) if taint["key"] != CORDON_TAINT)
+            barring = {taint["effect"] for taint in taints if not objects.tolerates(spec, taint)} - {"PreferNoSchedule"}
+            wanted += not barring and objects.selects(spec, node["metadata"].get("labels", {}))
+            closed |= {objects.name(node)} if barring == {"NoSchedule"} else set()
+        counted = [pod for pod in pods if pod["spec"].get("nodeName") not in closed]
+        return owed.daemon_set_is_done(daemon_set, counted, wanted)
 
 
 def completion_index(pod: Object) -> str | None:

@@ -77,10 +77,12 @@ class Directory:
 
     def ready(self, subject: str) -> list[str]:
         """The pods of a workload that take requests."""
+        namespace = subject.partition("/")[0]
         return [
             objects.key(pod)
             for pod in self._cluster.pods
-            if self.subject(objects.key(pod)) == subject
+            if pod["metadata"]["namespace"] == namespace
+            and self.subject(objects.key(pod)) == subject
             and objects.condition(pod, "Ready").get("status") == "True"
             and "deletionTimestamp" not in pod["metadata"]
         ]

@@ -15,10 +15,10 @@ from gpudrill.gateway.safeguards import Safeguards
 from gpudrill.grading import signs
 from gpudrill.lab.survey import Moment, Surveyor
 from gpudrill.schema import objects
-from gpudrill.schema.facts import Fact
+from gpudrill.schema.facts import Fact, within
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Truth
-from gpudrill.schema.rules import Rules, resolve
+from gpudrill.schema.rules import Cause, Rules, resolve
 
 SAMPLE_SECONDS = 0.5
 MOST_PODS = 4  # of one workload that are read; the rest of a large job are alike
@@ -46,9 +46,20 @@ class Observer:
             roles=roles,
             rules=rules,
             racks={rack: list(racks[rack]) for rack in sorted(self._subjects.intersection(racks))},
+            alike=self._alike(key),
             signs=signs.of_key(key, roles, rules.page),
         )
         self._of_key = self.truth.signs
+
+    def _alike(self, key: Cause) -> dict[str, str]:
+        """A node that is neither the fault's place nor the page's only stands for its workload's nodes."""
+        incident, roles = self._incident, self._incident.roles
+        places = [resolve(place, roles) for place in (*key.at, incident.scenario.paged_for or "")]
+        pods = [pod for place in places for pod in incident.stage.cluster.pods_of(place) if not objects.is_daemon(pod)]
+        nodes, node = {pod["spec"].get("nodeName") for pod in pods} - {None}, roles.get("node", "")
+        racks = incident.stage.hardware.layout().racks
+        singled_out = any(within(place, node) or node in racks.get(place, ()) for place in places[:1] + places[-1:])
+        return {} if singled_out or node not in nodes else dict.fromkeys(sorted(nodes - {node}), node)
 
     async def begin(self) -> None:
         """Call this before the learner is let in."""
@@ -109,7 +120,8 @@ class Observer:
 
     def notes(self) -> dict[str, object]:
         """The parts of the record that say how things stand now."""
-        losses = [loss for loss in self._incident.stage.hardware.losses if loss.at >= self._paged.at - 1]
+        losses = [*self._incident.stage.hardware.losses, *self._log.outages]
+        losses = [loss for loss in losses if loss.at >= self._paged.at - 1]
         return {
             "losses": [replace(loss, workload=self._directory.subject(loss.workload)) for loss in losses],
             "differences": self._contract.differences(),

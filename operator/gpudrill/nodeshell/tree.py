@@ -12,7 +12,7 @@ from gpudrill.nodeshell.tool import Line
 Kind = Literal["file", "directory", "symlink", "device"]
 Source = tuple[str, Line]  # a line, and the tool or file that it came from
 
-_HOLLOW = re.compile(rb"gpudrill: the (\d{1,19}) bytes of this file are not modelled\n")
+_HOLLOW = re.compile(rb"gpudrill: the (\d{1,19}) bytes of this file, from -?\d+, are not modelled\n")
 _LINKS_FOLLOWED = 8
 
 
@@ -39,9 +39,11 @@ class Entry:
 Tree = dict[str, Entry]
 
 
-def hollow(size: int) -> bytes:
-    """What stands for a file too large to hold. It names its size, so the size follows `cp` and `mv`."""
-    return f"gpudrill: the {size} bytes of this file are not modelled\n".encode() if size else b""
+def hollow(size: int, written_at: float = 0) -> bytes:
+    """What stands for a file too large to hold. Its size and time are in it, so that they follow `cp` and `mv`."""
+    return (
+        f"gpudrill: the {size} bytes of this file, from {written_at:.0f}, are not modelled\n".encode() if size else b""
+    )
 
 
 def folder(modified: float, mode: int = 0o755) -> Entry:

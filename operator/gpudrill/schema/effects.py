@@ -34,21 +34,26 @@ class Effect:
     circumstances: tuple[Circumstance, ...] = ()
     harmless: bool = False
     restores: bool = False
+    detail: str = ""  # for people, where the target and the field would mislead them
 
     def describe(self) -> str:
+        if self.field == "suspend":
+            return f"{'suspend' if self.value else 'resume'} {self.target}"
         verb = "uncordon" if self.verb == "cordon" and self.value is False else self.verb
-        return " ".join(filter(None, [verb, self.target, self.field and f"({self.field})"]))
+        note = self.detail or (self.field if self.verb != "create" else "")
+        return f"{verb} {self.target}" + (f" ({note})" if note else "")
 
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """Something of a workload's that is gone for good, as the model saw it go, whichever command was behind it.
+    """Something of a workload's that is gone for good, as the lab saw it go, whichever command was behind it.
 
-    `work` is `seconds` of a run that could have been saved and was stopped from outside. `checkpoint` is the last good
-    one in its folder.
+    `work` is `seconds` of a run that could have been saved and was stopped from outside, and `progress` those in good
+    checkpoints that a resume passed over. `checkpoint` is one good checkpoint. An `outage` is a time in which a service
+    that has several replicas had none to answer its users.
     """
 
-    kind: Literal["work", "checkpoint"]
+    kind: Literal["work", "progress", "checkpoint", "outage"]
     workload: str
     at: float
     seconds: float = 0

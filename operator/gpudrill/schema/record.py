@@ -86,6 +86,7 @@ class Truth(Model):
     roles: dict[str, str]
     rules: Rules
     racks: dict[str, list[str]] = {}  # the nodes of each rack that plays a role
+    alike: dict[str, str] = {}  # where a role's node was any one of a workload's, each of its others and that node
     signs: list[Verification] = []  # the readings that the fault moved, each with the range that is healthy
 
     @property
@@ -115,6 +116,7 @@ class Bypass(Model):
 
     subject: str
     how: str
+    undoable: bool = False  # one command puts it right, and nothing rests on it
 
 
 DELETED = "delete"  # the setting of a difference that is the loss of the whole object

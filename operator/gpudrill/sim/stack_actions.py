@@ -63,8 +63,7 @@ def _change_file(world: World, host: Host, action: NodeAction) -> ActionResult:
         volume.files[target], volume.checkpoints[target] = entry, checkpoint
     elif len(action.words) > 1:
         volume.files[path], volume.checkpoints[path] = (int(action.value), world.now), replace(checkpoint, whole=False)
-    left = {other.folder for other in volume.checkpoints.values() if other.good}
-    if destroyed and destroyed.good and destroyed.folder not in left:
+    if destroyed and destroyed.good:
         world.losses.append(Loss("checkpoint", destroyed.workload, world.now))
     replaced = (Effect("delete", volume.name, "file", _state(destroyed), host.name),) if moved and destroyed else ()
     return ActionResult(effects=(effect, *replaced))

@@ -157,7 +157,7 @@ def _sized_files(files: Sequence[tuple[str, int, float]], top: str) -> Tree:
     tree: Tree = {}
     for name, size, at in sorted(files, key=lambda found: found[2]):
         path = absolute(top, name.lstrip("/"))
-        tree[path] = Entry("file", hollow(size), modified=at)
+        tree[path] = Entry("file", hollow(size, at), modified=at)
         while under(path := posixpath.dirname(path), top) and path != "/":
             tree[path] = folder(at)
     return tree

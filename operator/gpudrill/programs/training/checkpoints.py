@@ -108,7 +108,7 @@ class Checkpoints:
         later = [found for found in state.history if found.trained_seconds > chosen.trained_seconds]
         if sound := [found.trained_seconds for found in later if not found.damaged and found.score >= chosen.score]:
             lost = max(sound) - chosen.trained_seconds
-            process.world.losses.append(Loss("work", process.spec.workload, process.world.now, lost))
+            process.world.losses.append(Loss("progress", process.spec.workload, process.world.now, lost))
         state.history = [*(found for found in state.history if found.trained_seconds < chosen.trained_seconds), chosen]
 
     def load(self, checkpoint: Checkpoint) -> None:

@@ -62,6 +62,9 @@ class Watchdog:
                 self._give_up(pod, port)
         for pod, port in self._down:
             if port.is_up(now):
+                # The retries may have run out between two ticks.
+                if port.down_until - port.down_since >= pod.patience and not self._failed_ranks:
+                    self._give_up(pod, port)
                 _warn_of(pod, port, _changed("port active"))
         self._down = down
 
