@@ -189,3 +189,15 @@ def test_the_summaries_agree_with_the_snapshot(lab):
     titles, cells = (line.split() for line in lab.run("iostat -dx").lines[2:4])
     assert len(titles) == len(cells) == 23
     assert float(cells[titles.index("wkB/s")]) == pytest.approx(2050, rel=0.01)
+
+
+def test_ps_shows_the_loader_workers_by_their_flag_and_by_the_cpu_that_it_prints(lab):
+    trainer = lab.trainer()
+    lab.advance(60)
+    result = lab.run("ps aux | tail -3", trainer)
+    printed = {round(float(line.split()[2]) / 100, 4) for line in result.lines if "train.py" in line}
+    values = {
+        field: {fact.value for fact in result.facts if fact.field == field}
+        for field in ("loader.busy", "loader.workers")
+    }
+    assert values == {"loader.busy": printed, "loader.workers": {trainer.program.options.workers}}

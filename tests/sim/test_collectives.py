@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 import worlds
-from gpudrill.programs.training import nccl_log
+from gpudrill.evidence.catalogue import log_facts
+from gpudrill.evidence.sources import Log
+from gpudrill.evidence.subjects import Workload
 from gpudrill.programs.training.shards import Shards
 from gpudrill.schema.actions import NodeAction
 from gpudrill.sim import actions, observe, parameters
@@ -27,7 +29,8 @@ def steps_in(world, pod, seconds):
 
 
 def said(pod):
-    return {(fact.field, fact.value) for fact in nccl_log.facts("", "\n".join(line for _, line in pod.lines))}
+    facts = log_facts(Log("ml/trainer", Workload("research/job"), "\n".join(line for _, line in pod.lines)))
+    return {(fact.field, fact.value) for fact in facts if fact.field.startswith(("nccl.", "rank.", "gpudirect"))}
 
 
 def test_a_sound_fabric_is_as_fast_between_racks_and_idle_under_a_job_on_one_node():

@@ -41,9 +41,8 @@ WORKING = Flag[Workload](
     "working",
     "whether a workload is getting work done",
     series=[
-        Series(
-            "runner_tasks_completed_total training_step vllm:generation_tokens_total", "pod", "increase(METRIC{}[30s])"
-        )
+        Series("runner_tasks_completed_total training_step", "pod", "increase(METRIC{}[30s])"),
+        Series("vllm:generation_tokens_total", "pod", "increase(METRIC{}[30s]) > 0"),  # or else nobody has called it
     ],
 )
 FAILED_STARTS = Count[Workload](

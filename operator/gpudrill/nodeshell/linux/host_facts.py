@@ -1,6 +1,7 @@
 """The facts in what a node says of its reboots, its drive, its memory and its processes."""
 
 import re
+from collections.abc import Iterator
 
 from gpudrill.evidence import hosts, training
 from gpudrill.evidence.subjects import Gpu, Node, Workload
@@ -41,12 +42,15 @@ def of_boot(node: NodeSnapshot, text: str) -> tuple[Shown, ...]:
     return (Shown(hosts.REBOOTED.of(Node(node.name), node.at - node.booted_at < RECENT_SECONDS), text),)
 
 
-def of_process(node: NodeSnapshot, process: HostProcess, row: str) -> tuple[Shown, ...]:
-    """For a row of `ps` or `top`, which may or may not have a column for CPU."""
-    container, percent = node.container(process.container), f"{100 * process.cpu_cores:.1f}"
-    if container is None or process.name != "pt_data_worker" or percent not in row.split():
-        return ()
-    return (Shown(training.LOADER_BUSY.of(Workload(container.spec.workload), round(process.cpu_cores, 2)), percent),)
+def of_process(node: NodeSnapshot, process: HostProcess, row: str, percent: str) -> Iterator[Shown]:
+    """For a row of `ps` or `top`, which may or may not have the command line and `percent` of a CPU in it."""
+    if (container := node.container(process.container)) is None:
+        return
+    job = Workload(container.spec.workload)
+    if process.name == "pt_data_worker" and percent in row.split():
+        yield Shown(training.LOADER_BUSY.of(job, float(percent) / 100), percent)
+    if "train.py" in process.command and (flag := re.search(r"--workers[= ](\d{1,6})\b", row)):
+        yield Shown(training.LOADER_WORKERS.of(job, float(flag[1])), flag[0])
 
 
 def of_gpu_process(node: NodeSnapshot, process: HostProcess) -> tuple[Shown, ...]:

@@ -101,7 +101,10 @@ async def ps(call: Call) -> int:
     for found in seen:
         cells = [column.cell(found, node) for column in columns]
         row = _row(columns, cells)
-        shown = (*fabric.in_process_row(node, found.process, cells), *host_facts.of_process(node, found.process, row))
+        shown = (
+            *fabric.in_process_row(node, found.process, cells),
+            *host_facts.of_process(node, found.process, row, _percent(_cpu(found, node), node)),
+        )
         lines.append(Line(row, shown))
     await call.print(*lines)
     return int(not seen)

@@ -93,7 +93,7 @@ def _row(node: NodeSnapshot, seen: Seen, *, full: bool) -> Line:
     time = next(text for text in times if len(text) <= 9)
     name = process.command if full else process.name
     text = f"{seen.pid:7} {process.user:<8}  20   0 {sizes} {process.state} {shares} {time:>9} {name}"
-    return Line(text, host_facts.of_process(node, process, text))
+    return Line(text, tuple(host_facts.of_process(node, process, text, shares.split()[0])))
 
 
 def _size(size: int, width: int) -> str:
