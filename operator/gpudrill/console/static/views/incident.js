@@ -149,14 +149,15 @@ function guide(signal) {
   let shown, timer;
   let asked = 0;
   async function ask() {
-    const turn = ++asked;
+    const [turn, began] = [++asked, Date.now()];
     clearTimeout(timer);
     body.ariaBusy = "true";
     const next = await call("guide").catch((error) => ({ error: error.message }));
     if (turn < asked || signal.aborted) return;
     body.ariaBusy = "false";
     if (shown !== (shown = JSON.stringify(next))) put(body, next.error ? failure({ message: next.error }) : step(next));
-    timer = setTimeout(ask, next.waiting ? WAITING_MS : RESTING_MS);
+    const rest = 10 * (Date.now() - began); // each answer runs the model ahead, which is slow for a large fleet
+    timer = setTimeout(ask, Math.max(rest, next.waiting ? WAITING_MS : RESTING_MS));
   }
   signal.addEventListener("abort", () => clearTimeout(timer));
   follow((desk) => [desk.journal, desk.diagnosis], ask, signal);
