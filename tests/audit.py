@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import CONTENT, Bench
+from gpudrill.evidence.catalogue import FIELDS
 from gpudrill.grading import commands, evidence
 from gpudrill.grading.case import Case, paged
 from gpudrill.lab import launcher
@@ -97,8 +98,10 @@ def holds_now(case, predicate, *, implied):
 
 
 def tools_and_fields(case):
-    """How the scored findings were made: each kind of command, with each field by which it made one."""
+    """How the scored findings were made: each kind of command, with each amount or event by which it made one."""
     for finding in evidence.scored_findings(case):
-        for entry, fact in evidence.sightings(case, finding.any, case.journal, implied=finding is not case.key.shows):
-            kinds = (kind for kind, pattern in _KINDS.items() if re.search(pattern, entry.command))
-            yield next(kinds, "node"), fact.field
+        for one in finding.any:
+            name = one.field if FIELDS[one.field].is_amount or one.equals is None else f"{one.field}={one.equals}"
+            for entry, _ in evidence.sightings(case, [one], case.journal, implied=finding is not case.key.shows):
+                kinds = (kind for kind, pattern in _KINDS.items() if re.search(pattern, entry.command))
+                yield next(kinds, "node"), name.lower().removesuffix(".0")
