@@ -76,6 +76,7 @@ _SENTENCES = {
     "xid.count": "the number of Xids of one kind that {subject} had in five minutes {is} {value}",
     "starts.failed": "the number of workers of {subject} that have failed to start {is} {value}",
     "read.latency": "the time per read of the volume {subject} {is} {value}",
+    "gpus.reporting": "the number of GPUs of {subject} whose series name it in `Hostname` {is} {value}",
     "pods.ready": "the number of ready pods of {subject} {is} {value}",
     "pods.failed": "the number of failed pods of {subject} {is} {value}",
 }
