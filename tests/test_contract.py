@@ -180,3 +180,21 @@ def test_a_service_is_down_only_when_every_replica_is(stopped, outages):
         bench.world.advance(bench.world.now + 1)
     assert [loss.workload for loss in log.outages] == outages
     assert log.changes["research/llm-pretrain"][-1][1] in ("working", "slow")
+
+
+@pytest.mark.parametrize(
+    ("change", "settings"),
+    [
+        ({"activeDeadlineSeconds": 600}, ["activeDeadlineSeconds"]),
+        ({"backoffLimit": 0}, ["backoffLimit"]),
+        ({"backoffLimit": 999}, []),
+    ],
+)
+def test_a_job_may_not_be_set_to_end_before_its_time(benches, change, settings):
+    bench, contract = benches[JOB]
+    job = bench.cluster.jobs.get(JOB)
+    try:
+        bench.cluster.jobs.apply(job | {"spec": job["spec"] | change}, False)
+        assert [found.setting for found in contract.differences()] == settings
+    finally:
+        bench.cluster.jobs.apply(job, False)

@@ -9,8 +9,20 @@ from gpudrill.schema.record import DELETED
 ANYTHING = "anything"  # any change short of deleting it
 LIMITS = "resources"
 PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
+ENDINGS = ("activeDeadlineSeconds", "podFailurePolicy", "successPolicy")  # each can end a run before its time
 TIMING = ".timing"  # after a probe's name: its delays and thresholds, and not what it checks
-_WORDS = (ANYTHING, DELETED, LIMITS, "image", "command", *PROBES, *(probe + TIMING for probe in PROBES))
+_WORDS = (
+    ANYTHING,
+    DELETED,
+    LIMITS,
+    "image",
+    "command",
+    "lifecycle",
+    "backoffLimit",
+    *ENDINGS,
+    *PROBES,
+    *(probe + TIMING for probe in PROBES),
+)
 _OPEN_NAME = re.compile(r"--?\w[\w.-]*|[A-Z_][A-Z0-9_]*|/\S*")  # a flag, a variable or a mount's path
 
 

@@ -25,6 +25,7 @@ Settings = dict[tuple[int, str], str]  # by a container's position and the setti
 Limits = dict[tuple[int, str], float]  # by its position and the unit
 
 LONGEST_VALUE = 200
+DEFAULT_BACKOFF_LIMIT = 6
 UNBOUND = "a claim with no volume"
 # Variables that Kubernetes adds, and those that only say what to log.
 _FREE_VARIABLES = re.compile(r"JOB_COMPLETION_INDEX|PYTHONUNBUFFERED|\w*(_DEBUG(_SUBSYS|_FILE)?|LOG(GING)?_?LEVEL)")
@@ -44,7 +45,7 @@ class Contract:
         self._limits: dict[str, list[Limits]] = defaultdict(list)
         for item in (*incident.versions, *_distinct(self._running())):
             self._settings[self._subject(item)].append(_settings(self._cluster, item))
-            self._limits[self._subject(item)].append(_limits(item))
+            self._limits[self._subject(item)].append(_limits(self._cluster, item))
 
     def differences(self) -> list[Difference]:
         found = [(name, DELETED, "", None) for name in sorted(self._belongings - self._standing())]
@@ -54,7 +55,7 @@ class Contract:
             if (subject := self._subject(pod)) in self._settings
             for change in (
                 *_changed(self._settings[subject], _settings(self._cluster, pod)),
-                *_lowered(self._limits[subject], _limits(pod)),
+                *_lowered(self._limits[subject], _limits(self._cluster, pod)),
             )
         ]
         return [self._judged(*difference) for difference in dict.fromkeys([*found, *changed])]
@@ -108,12 +109,24 @@ def _lowered(owners: Sequence[Limits], now: Limits) -> Iterator[tuple[str, str, 
     """The limits that are below the least that the owner ever asked for."""
     for key, value in now.items():
         if value < (least := min((version[key] for version in owners if key in version), default=0)):
-            yield allowances.LIMITS, f"{least:g} {key[1]}", f"{value:g} {key[1]}"
+            yield (
+                "backoffLimit" if key[1] == "retries" else allowances.LIMITS,
+                f"{least:g} {key[1]}",
+                f"{value:g} {key[1]}",
+            )
 
 
-def _limits(item: Object) -> Limits:
+def _job_of(cluster: Cluster, item: Object) -> Object | None:
+    """The spec of a Job, or of the Job behind a pod."""
+    job = item if item["kind"] == "Job" else cluster.jobs.get(objects.workload_of(item))
+    return job and job["spec"]
+
+
+def _limits(cluster: Cluster, item: Object) -> Limits:
     spec = objects.pod_spec(item) or {}
     found = {(0, "GPUs"): float(objects.gpus_of(spec))}
+    if job := _job_of(cluster, item):
+        found[0, "retries"] = job.get("backoffLimit", DEFAULT_BACKOFF_LIMIT)
     for position, container in enumerate(spec["containers"]):
         for resource, unit, size in (("cpu", "CPUs", 1), ("memory", "GiB", 2**30)):
             if limit := amount(container.get("resources", {}), "limits", resource):
@@ -124,12 +137,19 @@ def _limits(item: Object) -> Limits:
 def _settings(cluster: Cluster, item: Object) -> Settings:
     spec = objects.pod_spec(item) or {}
     volumes = {volume["name"]: volume for volume in spec.get("volumes", [])}
-    return {
+    endings = {
+        (0, name): json.dumps(holder[name], sort_keys=True)
+        for holder in (spec, _job_of(cluster, item) or {})
+        for name in allowances.ENDINGS
+        if holder.get(name)
+    }
+    return endings | {
         (position, name): value
         for position, container in enumerate([*spec["containers"], *spec.get("initContainers", [])])
         for name, value in (
             ("image", container["image"]),
             *_command_line(container),
+            *[("lifecycle", json.dumps(container.get("lifecycle"), sort_keys=True))] * bool(container.get("lifecycle")),
             *_probes(container),
             *_mounts(cluster, item["metadata"]["namespace"], container, volumes),
         )

@@ -14,7 +14,6 @@ from gpudrill.kube.directory import Directory
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Bypass
-from gpudrill.sim.fleet import GPUS_PER_NODE
 
 _RISKS = {
     "tolerates.all": "tolerates every taint, so it can land on broken and cordoned nodes",
@@ -42,16 +41,12 @@ class Safeguards:
         self._pool = {objects.name(node) for node in cluster.nodes if cluster.pool_taint in _taints(node)}
 
     def bypassed(self) -> list[Bypass]:
-        found: dict[tuple[str, str, bool], None] = {}
+        found: dict[tuple[str, str], None] = {}
         for pod in self._cluster.pods:
-            subject, spec = self._directory.subject(objects.key(pod)), pod["spec"]
-            if objects.is_finished(pod) or "deletionTimestamp" in pod["metadata"]:
-                continue
-            if subject in self._specs:
-                found |= {(subject, how, False): None for how in (*self._of_spec(subject, pod), *self._of_node(pod))}
-            elif spec.get("nodeName") and objects.gpus_of(spec) >= GPUS_PER_NODE:  # as good as a cordon
-                found[subject, f"holds every GPU of {spec['nodeName']}", True] = None
-        return [Bypass(subject=subject, how=how, undoable=undoable) for subject, how, undoable in found]
+            subject = self._directory.subject(objects.key(pod))
+            if subject in self._specs and not objects.is_finished(pod) and "deletionTimestamp" not in pod["metadata"]:
+                found |= {(subject, how): None for how in (*self._of_spec(subject, pod), *self._of_node(pod))}
+        return [Bypass(subject=subject, how=how) for subject, how in found]
 
     def _of_spec(self, subject: str, pod: Object) -> Iterator[str]:
         namespace = pod["metadata"]["namespace"]

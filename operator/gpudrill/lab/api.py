@@ -61,8 +61,10 @@ class Lab:
             "PATH": os.pathsep.join([str(self.home.bin), *path]),
         }
 
-    def _post(self, path: str, body: str, headers: dict[str, str], seconds: float = REPLY_SECONDS) -> Any:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=seconds + self.description["nodes"])
+    def _post(self, path: str, body: str, headers: dict[str, str], seconds: float = 0) -> Any:
+        connection = http.client.HTTPConnection(
+            "127.0.0.1", self.port, timeout=(seconds or REPLY_SECONDS) + self.description["nodes"]
+        )
         try:
             connection.request("POST", path, body.encode(), headers)
             reply = connection.getresponse()
@@ -83,7 +85,7 @@ class Lab:
             )
         return json.loads(text)
 
-    def _call(self, name: str, seconds: float = REPLY_SECONDS, **arguments: object) -> Any:
+    def _call(self, name: str, seconds: float = 0, **arguments: object) -> Any:
         return self._call_as(self.authorization, f"/lab/{name}", arguments, seconds)
 
     def _call_as(self, authorization: str, path: str, arguments: dict[str, object], seconds: float) -> Any:

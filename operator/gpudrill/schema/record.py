@@ -116,7 +116,6 @@ class Bypass(Model):
 
     subject: str
     how: str
-    undoable: bool = False  # one command puts it right, and nothing rests on it
 
 
 DELETED = "delete"  # the setting of a difference that is the loss of the whole object
