@@ -67,7 +67,7 @@ _SENTENCES = {
     "loader.workers": "{subject} has {value} loader workers for each GPU",
     "cuda.fault": 'a CUDA error ended {subject}: "{value}"',
     "memory.asked": "an allocation that failed in {subject} {is} {value} times its GPU's memory",
-    "validation.gap": "the validation score of {subject} {is} {value} below the reference run's at the same step",
+    "validation.gap": "the reference run's validation score less that of {subject} {is} {value} (0 is normal)",
     "port.flaps": "the number of times that the link of {subject} has lately gone down {is} {value}",
     "port.wait": "the rise in the count of waits for credit of {subject} {is} {value}",
     "epochs": "the number of passes of {subject} over its data {is} {value}",
