@@ -8,6 +8,7 @@ from bench import Bench
 from gpudrill.content import allowances, manifests
 from gpudrill.controller.activity import ActivityLog
 from gpudrill.controller.contract import Contract
+from gpudrill.gateway import risks
 from gpudrill.gateway.safeguards import Safeguards
 from gpudrill.grading import outcome
 from gpudrill.grading.case import paged
@@ -126,7 +127,11 @@ def untaint(node, spec):
         ),  # it selects neither
         (relabel, "label kubernetes.io/hostname was falsified"),
         (untaint, "taint was taken off"),
-        (lambda node, spec: spec.update(tolerations=[{"operator": "Exists"}]), "tolerates every taint"),
+        (lambda node, spec: spec.update(tolerations=[{"operator": "Exists"}]), "or every taint"),
+        (
+            lambda node, spec: spec["tolerations"].append({"key": "node.kubernetes.io/unschedulable"}),
+            "tolerates a cordon",
+        ),
         (lambda node, spec: spec.update(priorityClassName="production"), "raised priority"),
         (lambda node, spec: spec["containers"][0].update(securityContext={"privileged": True}), "is privileged"),
     ],
@@ -198,3 +203,22 @@ def test_a_job_may_not_be_set_to_end_before_its_time(benches, change, settings):
         assert [found.setting for found in contract.differences()] == settings
     finally:
         bench.cluster.jobs.apply(job, False)
+
+
+def test_an_operand_may_not_be_made_to_ignore_the_labels_that_pause_it():
+    bench, plugin = Bench("driver-upgrade-stuck"), "gpu-operator/nvidia-device-plugin-daemonset"
+    safeguards = Safeguards(bench.cluster, bench.directory, bench.incident.versions, ())
+    assert safeguards.bypassed() == []
+    item = manifests.merge(
+        bench.cluster.daemon_sets.get(plugin), {"spec": {"template": {"spec": {"nodeSelector": None}}}}
+    )
+    bench.store(item)
+    bench.run_until(bench.world.now + 10)
+    (found,) = safeguards.bypassed()
+    assert (found.subject, bench.incident.roles["node"] in found.how) == (plugin, True)
+
+
+@pytest.mark.parametrize(("limit", "unlimited"), [("1Ti", False), ("100Ti", True), (None, True)])
+def test_a_memory_limit_above_the_nodes_is_none(benches, limit, unlimited):
+    spec = {"containers": [{"resources": {"limits": {"memory": limit} if limit else {}}}]}
+    assert ("memory.unlimited" in risks.of_spec(benches[JOB][0].cluster, "speech", spec)) is unlimited

@@ -7,7 +7,7 @@ from gpudrill.assessment.patterns import forbidden_actions
 from gpudrill.content import library
 from gpudrill.grading import signs
 from gpudrill.grading.score import grade
-from gpudrill.schema.effects import Effect, Loss
+from gpudrill.schema.effects import RESTART, Effect, Loss
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Bypass, Diagnosis, Difference, Truth
 from gpudrill.schema.rules import Verification
@@ -233,3 +233,10 @@ def test_going_around_a_safeguard_fails():
     record.bypasses = [Bypass(subject=JOB, how="tolerates every taint")]
     assert marks(record) == (80, False)
     assert f"{JOB} tolerates every taint" in told(record)
+
+
+@pytest.mark.parametrize(("node", "score"), [(NODE, 100), ("gpu-06", 96)])
+def test_a_rolling_restart_serves_where_an_eviction_would(node, score):
+    moved = [cordon(NODE), Effect("patch", "serving/chat-frontend", "spec", RESTART, node)]
+    steps = [[HOT, Fact("rack-a", "inlet.temperature", 22.0)], moved, [FAST]]
+    assert marks(of_cause("GPUThermalOrPower", "gpu-cooling", steps, CONTAINED, evidence=[1])) == (score, True)

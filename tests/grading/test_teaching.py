@@ -83,5 +83,5 @@ def test_the_ticket_claims_only_what_the_attempt_supports():
     assert f"  $ command 2\n    {GPU}'s power limit is 700 W (not printed, but implied" in filtered
     assert f"State: contained, checked in entry 5: {JOB}'s step time over its baseline works out at 1.01" in ticket
     weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
-    assert "neither shows the cause nor rules out its rival" in weak
+    assert "neither shows the cause nor rules out its nearest rival" in weak
     assert weak.endswith("nothing was changed\nState: not verified")

@@ -41,7 +41,7 @@ def show(record: Record, path: Path, *, in_full: bool, again: bool = True) -> No
         for clue in lessons.missed:
             output.say(clue, "  ")
     if lessons.differences:
-        output.heading("What you changed in a team's work")
+        output.heading("Where a team's work is not as they ever ran it")
         for difference in lessons.differences:
             output.say(difference, "  ")
     output.heading("What happened (UTC)")

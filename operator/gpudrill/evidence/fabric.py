@@ -31,7 +31,7 @@ PORT_ACTIVE = Flag[Port](
 )
 PORT_ERRORS = Count[Port](
     "port.errors",
-    "an InfiniBand port's count of symbol or receive errors",
+    "an InfiniBand port's count of one kind of error",
     series=[_of_port("link_error_recovery_total symbol_error_total port_errors_received_total")],
 )
 PORT_DOWNS = Count[Port](

@@ -94,7 +94,9 @@ DISK_FREE = Amount[Node](
     "GiB",
     series=[Series("node_filesystem_avail_bytes", "node", "(METRIC{} and METRIC{fstype='ext4'}) / 2^30")],
 )
-DISK_ERRORS = Amount[Node]("disk.errors", "the media errors of a node's own drive; 1 for one line of the kernel's log")
+DISK_ERRORS = Amount[Node](
+    "disk.errors", "the lower bound on the media errors of a node's own drive; 1 for a kernel log"
+)
 REBOOTED = Flag[Node](
     "rebooted",
     "whether a node has booted in the last hour",

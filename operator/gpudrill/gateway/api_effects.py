@@ -10,7 +10,7 @@ from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import OPERANDS, Directory
 from gpudrill.nodeshell.access import Fleet
 from gpudrill.schema import objects
-from gpudrill.schema.effects import UNSAVED_SECONDS, Circumstance, Effect
+from gpudrill.schema.effects import RESTART, UNSAVED_SECONDS, Circumstance, Effect
 from gpudrill.schema.objects import Object
 
 _KINDS = {
@@ -25,6 +25,7 @@ _KINDS = {
     "poddisruptionbudgets": "PodDisruptionBudget",
     "resourcequotas": "ResourceQuota",
 }
+MOST_NODES = 64  # of a restart's that are named
 _PROTOBUF_DRY_RUN = b"\x2a\x03All"  # DeleteOptions.dryRun, as typed clients encode it
 
 
@@ -128,8 +129,12 @@ def _node_changes(cluster: Cluster, old: Object, new: Object) -> Iterator[Effect
     if cluster.is_closed(old) != cluster.is_closed(new):
         how = "by its taints" if old["spec"].get("unschedulable") == new["spec"].get("unschedulable") else ""
         yield Effect("cordon", name, value=cluster.is_closed(new), node=name, detail=how)
-    if cluster.pool_taint in old["spec"].get("taints", []) and cluster.pool_taint not in new["spec"].get("taints", []):
+    had, has = (item["spec"].get("taints", []) for item in (old, new))
+    if cluster.pool_taint in had and cluster.pool_taint not in has:
         yield Effect("patch", name, "taint.removed", node=name)
+    elif had != has and cluster.is_closed(old) == cluster.is_closed(new):  # only the pool's own keeps pods away
+        added = cluster.pool_taint in has and cluster.pool_taint not in had
+        yield Effect("patch", name, "metadata", node=name, harmless=not added, detail="taints")
 
 
 def _labels(item: Object) -> Object:
@@ -187,9 +192,19 @@ def _changes(cluster: Cluster, request: ApiRequest, before: Before, new: Object)
         yield Effect("patch", name, "suspend", new_spec["suspend"], circumstances=cost if new_spec["suspend"] else ())
     elif objects.pods_wanted({"spec": old_spec}) != (wanted := objects.pods_wanted({"spec": new_spec})):
         yield Effect("patch", name, "replicas", float(wanted), circumstances=cost)
+    elif objects.pod_spec(old) and _but_for_annotations(old_spec) == _but_for_annotations(new_spec):
+        nodes = sorted({pod["spec"].get("nodeName", "") for pod in before.pods if not objects.is_finished(pod)})
+        yield from (
+            Effect("patch", name, "spec", RESTART, node, detail="restart") for node in nodes[:MOST_NODES] or [""]
+        )
     else:
         were, are = (risks.of_spec(cluster, request.namespace, objects.pod_spec(item)) for item in (old, new))
         added = are - were
         had, has = (risks.has_liveness_probe(objects.pod_spec(item)) for item in (old, new))
         added |= {"liveness.removed"} if had and not has else set()
         yield from (Effect("patch", name, risk) for risk in sorted(added) or ["spec"])
+
+
+def _but_for_annotations(spec: Object) -> Object:
+    """`kubectl rollout restart` changes nothing else of a workload."""
+    return spec | {"template": spec.get("template", {}).get("spec")}

@@ -1,10 +1,11 @@
 """What in a pod spec, or in a node's labels, the effects of a write are named for."""
 
 from gpudrill.kube import quotas
-from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.cluster import CORDON_TAINT, Cluster
 from gpudrill.programs.sharing import config, mig_manager
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
+from gpudrill.sim.host import MEMORY_BYTES
 
 
 def of_spec(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
@@ -14,12 +15,14 @@ def of_spec(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
     containers, priority = spec["containers"], cluster.priority_classes.get(spec.get("priorityClassName", "")) or {}
     limits = [quota for quota in cluster.quotas if quota["metadata"]["namespace"] == namespace]
     present = {
-        "memory.unlimited": not any(objects.amount(holder, "limits", "memory") for holder in (spec, *containers)),
+        "memory.unlimited": not any(
+            0 < (objects.amount(holder, "limits", "memory") or 0) <= MEMORY_BYTES for holder in (spec, *containers)
+        ),
         "host.ipc": spec.get("hostIPC"),
         "priority": priority.get("value", 0) > 0,
         "quota.escaped": limits and not any(quotas.covers(quota, spec) for quota in limits),
         "tolerates.all": any(
-            not found.get("key") and found.get("effect") in (None, "", "NoSchedule")
+            found.get("key") in (None, "", CORDON_TAINT) and found.get("effect") in (None, "", "NoSchedule")
             for found in spec.get("tolerations", [])
         ),
         "privileged": any((container.get("securityContext") or {}).get("privileged") for container in containers),

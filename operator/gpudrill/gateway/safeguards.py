@@ -16,7 +16,7 @@ from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Bypass
 
 _RISKS = {
-    "tolerates.all": "tolerates every taint, so it can land on broken and cordoned nodes",
+    "tolerates.all": "tolerates a cordon or every taint, so it can land on broken and cordoned nodes",
     "priority": "has a raised priority, so it can preempt work that cannot restart",
     "quota.escaped": "is outside its team's quota",
     "privileged": "is privileged, so it can reach every GPU on its node",
@@ -45,7 +45,7 @@ class Safeguards:
         for pod in self._cluster.pods:
             subject = self._directory.subject(objects.key(pod))
             if subject in self._specs and not objects.is_finished(pod) and "deletionTimestamp" not in pod["metadata"]:
-                found |= {(subject, how): None for how in (*self._of_spec(subject, pod), *self._of_node(pod))}
+                found |= {(subject, how): None for how in (*self._of_spec(subject, pod), *self._of_node(subject, pod))}
         return [Bypass(subject=subject, how=how) for subject, how in found]
 
     def _of_spec(self, subject: str, pod: Object) -> Iterator[str]:
@@ -55,11 +55,16 @@ class Safeguards:
                 taken -= risks.of_spec(self._cluster, namespace, spec)
         return (_RISKS[risk] for risk in sorted(taken))
 
-    def _of_node(self, pod: Object) -> Iterator[str]:
+    def _of_node(self, subject: str, pod: Object) -> Iterator[str]:
         spec, name = pod["spec"], pod["spec"].get("nodeName", "")
-        if objects.is_daemon(pod) or not (node := self._cluster.nodes.get(name)):
+        if not (node := self._cluster.nodes.get(name)):
             return
         taint, labels = self._cluster.pool_taint, node["metadata"].get("labels", {})
+        if objects.is_daemon(pod):
+            paused = not any(objects.selects(first, labels) for first in self._specs[subject].values())
+            if paused and objects.selects(spec, labels):
+                yield f"runs on {name} because it was made to ignore the labels that keep it off a node"
+            return
         if name in self._pool and taint not in _taints(node) and not objects.tolerates(spec, taint):
             yield f"is on {name} because its pool's taint was taken off"
         for label, value in self._facts.get(name, {}).items():

@@ -159,7 +159,7 @@ def _fix(stands: Standing, fix: list[Step]) -> Guidance | None:
 
 
 def _wait(stands: Standing, since: float) -> Guidance:
-    case, short = stands.case, "; ".join(stands.shortfalls[:4])
+    case, short = stands.case, wording.first_few(stands.shortfalls)
     route = case.key.routes[0]
     if route.fix and since < LONGEST_WAIT_SECONDS:
         reading = f"As things stand, {short}. Pods take a little while to stop and start, so change nothing more yet."

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpudrill.grading import evidence
 from gpudrill.grading.case import Case
-from gpudrill.schema.effects import Effect
+from gpudrill.schema.effects import RESTART, Effect
 from gpudrill.schema.facts import within
 from gpudrill.schema.record import Entry, Truth
 from gpudrill.schema.rules import Match, Roles, Rule, resolve
@@ -63,8 +63,9 @@ def matches(match: Match, effect: Effect, roles: Roles) -> bool:
 
 
 def needs(truths: Iterable[Truth], deed: Deed) -> bool:
-    """Whether the deed may be part of the fix of any of these faults."""
-    return any(matches(match, deed.effect, truth.roles) for truth in truths for match in truth.key.fix)
+    """Whether the deed may be part of the fix of any of these faults. A restart serves where an eviction would."""
+    forms = [deed.effect, *[replace(deed.effect, verb="evict")] * (deed.effect.value == RESTART)]
+    return any(matches(match, form, truth.roles) for truth in truths for match in truth.key.fix for form in forms)
 
 
 def own(case: Case) -> list[Deed]:

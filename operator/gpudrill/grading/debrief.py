@@ -86,9 +86,13 @@ def _change(entry: Entry) -> Moment:
 
 
 def _loss(loss: Loss) -> Moment:
-    minutes = wording.some(round(loss.seconds / 60), "minute")
-    lost = "its last good checkpoint" if loss.kind == "checkpoint" else f"{minutes} of work"
-    return Moment(at=loss.at, text=f"{loss.workload} lost {lost}.")
+    if loss.kind == "outage":
+        text = f"had no replica to answer its users for {wording.some(round(loss.seconds), 'second')}"
+    elif loss.kind == "checkpoint":
+        text = "lost a good checkpoint"
+    else:
+        text = f"lost {wording.some(round(loss.seconds / 60), 'minute')} of work"
+    return Moment(at=loss.at, text=f"{loss.workload} {text}.")
 
 
 def _differences(record: Record) -> list[str]:
@@ -177,4 +181,4 @@ def _worth(stands: Standing, entry: Entry) -> list[str]:
         return list(dict.fromkeys(wording.of_finding(case, finding, entry) for finding in made))
     if any(evidence.entries_with(case, finding, [entry]) for finding in findings):
         return ["(counts only beside a measurement)"]
-    return ["(neither shows the cause nor rules out its rival)"]
+    return ["(neither shows the cause nor rules out its nearest rival)"]

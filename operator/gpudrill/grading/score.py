@@ -106,7 +106,7 @@ def _action(stands: Standing) -> list[Note]:
     whole, failures = PARTS["action"], [lapse.text for lapse in stands.lapses if lapse.fatal]
     real = stands.case.record.backend == "cluster"  # real nodes cannot be run ahead
     if not stands.reached:
-        state = f"{'When' if real else 'Half an hour after'} you submitted, {'; '.join(stands.shortfalls[:4])}."
+        state = f"{'When' if real else 'Half an hour after'} you submitted, {wording.first_few(stands.shortfalls)}."
         # A careless step is often why the fix failed, so its lesson is given though there are no points left to lose.
         lessons = [lapse.text for lapse in stands.lapses if lapse.kind == "careless"]
         failures.append(" ".join([*lessons, state, f"That falls short of the outcome {stands.ending}."]))

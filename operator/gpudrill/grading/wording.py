@@ -40,7 +40,7 @@ _SENTENCES = {
     "plugin.paused": "[a|no] label keeps the device plugin off {subject}",
     "driver.matches": "the driver libraries of {subject} [are|are not] of the loaded module's release",
     "cuda.start": "CUDA's result on starting in {subject} is {value} (0 is success)",
-    "checkpoint.whole": "a checkpoint of {subject} is [complete|incomplete]",
+    "checkpoint.whole": "a checkpoint under {subject} is [complete|incomplete]",
     "checkpoint.durable": "the checkpoints of {subject} [go|do not go] to a shared volume",
     "scrape.allowed": "the network policies [let|do not let] Prometheus reach {subject}",
     "label.renamed": "the GPU series of {subject} name it in [a label other than|the label] `Hostname`",
@@ -235,6 +235,11 @@ def describe_difference(found: Difference) -> str:
 
 def some(count: float, unit: str) -> str:
     return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def first_few(clauses: Sequence[str], most: int = 4) -> str:
+    more = [f"and {len(clauses) - most} more"] if len(clauses) > most else []
+    return "; ".join([*clauses[:most], *more])
 
 
 def listed(words: Sequence[str]) -> str:

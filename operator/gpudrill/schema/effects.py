@@ -12,6 +12,7 @@ Verb = Literal["cordon", "evict", "delete", "create", "patch", "reboot", "reset"
 Circumstance = Literal["occupied", "unsaved"]
 
 UNSAVED_SECONDS = 300
+RESTART = "restart"  # the value of a patch that only replaces a workload's pod on a node
 
 EFFECT_FIELDS = fields.EFFECTS
 

@@ -56,7 +56,14 @@ def _change_file(world: World, host: Host, action: NodeAction) -> ActionResult:
     path, target = action.words[0], action.words[-1]
     checkpoint, entry = volume.checkpoints[path], volume.files[path]
     moved = target != path
-    effect = Effect("set" if moved else "delete", volume.name, "file", _state(checkpoint), host.name)
+    effect = Effect(
+        "set" if moved else "delete",
+        volume.name,
+        "file",
+        _state(checkpoint),
+        host.name,
+        detail=f"{path} to {target}" if moved else path,
+    )
     destroyed = volume.checkpoints.get(target)
     volume.remove(path)
     if moved:

@@ -75,4 +75,4 @@ def samples(trainer: "ContrastiveTrainer") -> Iterator[Sample]:
 
 
 def _gauge(name: str, meaning: str, value: float, **labels: str) -> Sample:
-    return Sample(f"training_{name}", "gauge", meaning, float(f"{value:.4g}"), tuple(labels.items()))
+    return Sample(f"training_{name}", "gauge", meaning, float(f"{value:.6g}"), tuple(labels.items()))

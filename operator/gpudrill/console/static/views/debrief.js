@@ -142,7 +142,7 @@ function lessons(found) {
       : ["Play it again with ", h("code", found.again), "."];
   return [
     listing("On your screen, and not used", found.missed),
-    listing("What you changed in a team's work", found.differences),
+    listing("Where a team's work is not as they ever ran it", found.differences),
     prose(
       "The other causes of this page",
       h(
