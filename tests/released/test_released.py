@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import gpudrill
 import labs
+from gpudrill.assessment import results, verdicts
+from gpudrill.content import library
 from gpudrill.schema.record import read_record
 
 FILES = Path(__file__).with_name("f26c713")
@@ -42,6 +45,18 @@ def test_records_of_version_1_count_as_progress(tmp_path):
 def test_a_result_of_version_1_is_still_ready():
     (row,) = gpudrill.report(FILES / "result.json", exam=FILES / "exam.yaml").sittings
     assert (row.verdict, row.score, row.changed) == ("ready", 100, False)
+
+
+def test_a_result_stays_ready_when_a_later_release_changes_its_drills_but_not_when_the_trainer_does(monkeypatch):
+    result, shipped = results.read_result(FILES / "result.json")[0], library.load()
+    later = replace(
+        shipped,
+        scenarios={name: found.model_copy(update={"paged_for": "other"}) for name, found in shipped.scenarios.items()},
+    )
+    standard = verdicts.Standard(later, "")
+    assert verdicts.judge(result, standard)[0].verdict == "check"
+    monkeypatch.setattr(library, "_shipped_library", lambda edition: later)
+    assert verdicts.judge(result, standard)[0].verdict == "ready"
 
 
 @pytest.mark.parametrize("options", [["content"], ["content-real-nodes", "--backend", "cluster"]])

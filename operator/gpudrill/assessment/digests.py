@@ -1,11 +1,14 @@
 """Hashes of content as it was understood, so that comments, line ends and folder names make no difference."""
 
+import functools
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from gpudrill.content.document import walk
 from gpudrill.content.library import Library
+from gpudrill.schema.rules import Rules
 
 # What an owner allows belongs to the answer key, and each record carries its own reading of that.
 _ANSWERS: dict[str, Any] = {"answers": {"__all__": {"allows"}}}
@@ -36,3 +39,15 @@ def of_library(content: Library) -> str:
         for page, runbook in content.runbooks.items()
     }
     return digest([scenarios, runbooks])
+
+
+def of_drill(scenario: str, rules: Rules) -> str:
+    """`scenario` is a scenario's digest."""
+    return digest([scenario, rules.model_dump(exclude_defaults=True)])
+
+
+@functools.cache
+def released() -> set[str]:
+    """The drills that earlier releases shipped."""
+    lines = Path(__file__).with_name("released.txt").read_text().splitlines()
+    return {line.split()[0] for line in lines if not line.startswith("#")}

@@ -122,8 +122,24 @@ def _can_regrade(content: Library, record: Record) -> bool:
     )
 
 
+def _is_as_released(content: Library, drill: SetDrill) -> bool:
+    """Whether it was played as a release shipped it, and the trainer has not made it their own.
+
+    Such a drill keeps its grade, whatever later releases did to its scenario and its runbook.
+    """
+
+    def as_it_is(source: Library) -> str | None:
+        found = source.scenarios.get(drill.scenario)
+        return found and digests.of_drill(
+            digests.of_scenario(source, drill.scenario), source.runbooks[found.page].rules
+        )
+
+    played = {digests.of_drill(drill.content, truth.rules) for truth in drill.record.truths} if drill.record else set()
+    return bool(played) and played <= digests.released() and as_it_is(content) == as_it_is(content.shipped)
+
+
 def _under(content: Library, drill: SetDrill) -> SetDrill:
-    if not drill.record or not _can_regrade(content, drill.record):
+    if not drill.record or not _can_regrade(content, drill.record) or _is_as_released(content, drill):
         return drill
     truths = [
         truth.model_copy(update={"rules": content.runbooks[truth.rules.page].rules}) for truth in drill.record.truths
@@ -153,7 +169,7 @@ def _mark(drill: SetDrill) -> Marked:
 
 def _changed(result: Result, content: Library) -> tuple[list[str], list[str]]:
     """The scenarios and the runbooks that were played, and are not the trainer's."""
-    played = [(drill, drill.record) for drill in result.drills if drill.record]
+    played = [(drill, drill.record) for drill in result.drills if drill.record and not _is_as_released(content, drill)]
     scenarios = {
         drill.scenario
         for drill, record in played

@@ -31,6 +31,11 @@ class Library:
     left_out: list[str]  # the shipped scenarios whose cause the site's runbook lacks
     edition: Edition = editions.SIMULATED
 
+    @property
+    def shipped(self) -> "Library":
+        """Without the site's files."""
+        return _shipped_library(self.edition)
+
     def scenario(self, name: str) -> tuple[str, Scenario]:
         found = choose("scenario", name, self.scenarios)
         return found, self.scenarios[found]
