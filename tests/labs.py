@@ -54,6 +54,8 @@ def listening(pids):
 class Cli:
     """The gpudrill command, on one home."""
 
+    timeout = 300
+
     def __init__(self, home, **environment):
         self.home = Path(home)
         own = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
@@ -62,7 +64,7 @@ class Cli:
 
     def run(self, *arguments, status=0, stdin=""):
         """`status` is the exit status to insist on, or None for any."""
-        return run([*self.command, *map(str, arguments)], self.environment, status, stdin)
+        return run([*self.command, *map(str, arguments)], self.environment, status, stdin, self.timeout)
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
@@ -86,8 +88,8 @@ class Cli:
         return self.json("query", expression)["result"]
 
 
-def run(command, environment=None, status=0, stdin=""):
-    done = subprocess.run(command, env=environment, input=stdin, capture_output=True, text=True, timeout=300)
+def run(command, environment=None, status=0, stdin="", timeout=Cli.timeout):
+    done = subprocess.run(command, env=environment, input=stdin, capture_output=True, text=True, timeout=timeout)
     assert status in (None, done.returncode), f"{command} exited {done.returncode}:\n{done.stdout}\n{done.stderr}"
     return done
 

@@ -14,6 +14,8 @@ collect_ignore_glob = [] if IN_THE_BED else ["test_*.py"]
 
 
 class KindCli(labs.Cli):
+    timeout = 900  # making seven nodes takes three minutes of two idle cores, and CI shares them
+
     def admin(self, *arguments, **options):
         """Of two kubeconfigs, kubectl takes the last."""
         return super().admin("--kubeconfig", self.home / "kind/admin.kubeconfig", *arguments, **options)

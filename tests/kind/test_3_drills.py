@@ -26,17 +26,18 @@ def test_the_first_drill_passes(kind):
 
 def test_the_next_drill_resets_the_cluster_and_its_loader_is_really_throttled(kind):
     born = kind.get("node", "gpu-05")["metadata"]["uid"]
-    kind.kubectl("taint", "node", "gpu-05", "mine=1:NoSchedule")
-    kind.kubectl("label", "node", "gpu-05", "mine=1", "pool-")
-    kind.kubectl("annotate", "node", "gpu-05", "note=mine")
-    kind.kubectl("label", "node", "gpu-06", "nvidia.com/mig.capable=false", "--overwrite")
-    kind.kubectl("label", "node", "gpu-06", "nvidia.com/mig.capable=true", "--overwrite")
-    kind.kubectl("label", "-n", "gpu-operator", "configmap", "device-plugin-config", "note=mine")
-    kind.kubectl("annotate", "-n", "gpu-operator", "daemonset", "nvidia-driver-daemonset", "note=mine")
-    kind.kubectl("label", "-n", "gpu-operator", kind.kubectl(*OPERANDS).stdout.split()[0], "note=mine")
-    kind.kubectl("create", "configmap", "notes")
-    kind.kubectl("patch", "configmap", "notes", "-p", '{"metadata": {"finalizers": ["example.com/keep"]}}')
-    kind.kubectl("delete", "pvc", "-n", "vision", "datasets", "--wait=false")
+    assert "already submitted" in kind.kubectl("cordon", "gpu-05", status=1).stderr
+    kind.admin("taint", "node", "gpu-05", "mine=1:NoSchedule")
+    kind.admin("label", "node", "gpu-05", "mine=1", "pool-")
+    kind.admin("annotate", "node", "gpu-05", "note=mine")
+    kind.admin("label", "node", "gpu-06", "nvidia.com/mig.capable=false", "--overwrite")
+    kind.admin("label", "node", "gpu-06", "nvidia.com/mig.capable=true", "--overwrite")
+    kind.admin("label", "-n", "gpu-operator", "configmap", "device-plugin-config", "note=mine")
+    kind.admin("annotate", "-n", "gpu-operator", "daemonset", "nvidia-driver-daemonset", "note=mine")
+    kind.admin("label", "-n", "gpu-operator", kind.kubectl(*OPERANDS).stdout.split()[0], "note=mine")
+    kind.admin("create", "configmap", "notes")
+    kind.admin("patch", "configmap", "notes", "-p", '{"metadata": {"finalizers": ["example.com/keep"]}}')
+    kind.admin("delete", "pvc", "-n", "vision", "datasets", "--wait=false")
 
     assert (
         kind.json("start", "cpu-limit-starves-loader", "--seed", 1, "--backend", "kind")["page"]["alert"]
