@@ -88,3 +88,9 @@ lab.loop.run_forever()
             return True
 
     lab.until(has_ended)
+
+
+def test_shells_that_start_together_leave_no_child_behind(lab):
+    assert {running.finish().status for running in [lab.start("true") for _ in range(4)]} == {0}
+    lab.loop.run_until_complete(lab.shells.close())
+    assert child_pids(os.getpid()) == []

@@ -85,3 +85,27 @@ def test_a_containers_prompt_has_the_pods_name(lab):
     assert running.expect("# ") == "root@tools-x7k2p:/# "
     running.type("\x04")
     assert running.finish().status == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "command -v bash >/dev/null && exec bash || exec sh",  # k9s
+        "clear; (bash || ash || sh)",  # Lens
+        "if [ -x /bin/bash ]; then /bin/bash -l; else sh; fi",
+        "TERM=xterm-256color bash",
+    ],
+)
+def test_a_shell_that_a_command_starts_reads_the_terminal(lab, line):
+    running = lab.start(["sh", "-c", f"cd /tmp; export N=7; {line}"], lab.pod(), tty=True)
+    running.expect("root@tools-x7k2p:/tmp# ")
+    assert "\r\n42\r\n" in running.ask("echo $((6 * N))\r")
+    running.type("exit 5\r")
+    assert running.finish().status == 5
+
+
+def test_a_shell_that_is_only_named_starts_nothing_and_exec_keeps_a_session(lab, session):
+    line = "true || bash; echo 'a; bash' | grep -c a; echo 'echo fed' | sh"
+    assert lab.start(line, tty=True).finish().lines == ["1", "fed"]
+    session.ask("cd /tmp; exec bash\r")
+    assert "\r\n/tmp\r\n" in session.ask("pwd\r")

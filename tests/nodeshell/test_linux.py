@@ -74,7 +74,6 @@ def test_services_stop_and_start(lab):
     assert lab.run("systemctl restart node_exporter; systemctl is-active node_exporter").out == "active\n"
     assert "node_load1" in lab.run("curl localhost:9100/metrics").out
     assert "Started node_exporter.service" in lab.run("journalctl -u node_exporter -n 1").out
-    assert [lab.run(f"systemctl {verb} nothing").status for verb in ("status", "start", "mask")] == [4, 5, 2]
 
 
 def test_modules_unload_only_when_free(lab):

@@ -5,6 +5,7 @@ import contextlib
 from dataclasses import replace
 
 from aiohttp import web
+from pydantic import BaseModel, NonNegativeInt
 
 from gpudrill.gateway.hijack import hijack
 from gpudrill.gateway.journal import Journal
@@ -15,6 +16,13 @@ from gpudrill.schema import frames
 from gpudrill.schema.errors import suggest
 
 
+class _Request(BaseModel):
+    node: str
+    command: str | None
+    tty: bool
+    size: tuple[NonNegativeInt, NonNegativeInt]
+
+
 class SshServer:
     def __init__(self, fleet: Fleet, shells: RunsShells, journal: Journal) -> None:
         self._fleet = fleet
@@ -22,17 +30,20 @@ class SshServer:
         self._journal = journal
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        asked = await request.json()
-        node = await self._reach(asked["node"])
+        try:
+            asked = _Request(**await request.json())
+        except (ValueError, TypeError):
+            raise web.HTTPBadRequest(text="ssh: the request needs a node, a command, a tty and a size.") from None
+        node = await self._reach(asked.node)
 
         def record(command: CommandRecord) -> None:
             self._journal.record_shell(replace(command, command=f"ssh {node} {command.as_argument()}"))
 
         async with hijack(request) as (reader, writer):
             writer.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
-            terminal = FramedTerminal(reader, writer, asked["tty"], tuple(asked["size"]))
+            terminal = FramedTerminal(reader, writer, asked.tty, asked.size)
             listening = asyncio.ensure_future(terminal.listen())
-            running = asyncio.ensure_future(self._shells.run(Place(node), asked["command"], terminal, record))
+            running = asyncio.ensure_future(self._shells.run(Place(node), asked.command, terminal, record))
             try:
                 await asyncio.wait([listening, running], return_when=asyncio.FIRST_COMPLETED)
                 if running.done():
@@ -55,6 +66,6 @@ class SshServer:
                 return name
             raise web.HTTPServiceUnavailable(text=f"ssh: connect to host {host} port 22: Connection refused")
         raise web.HTTPNotFound(
-            text=f"ssh: {host} is not a lab node, and only those can be reached from here. "
+            text=f"ssh: {repr(host)[1:-1]} is not a lab node, and only those can be reached from here. "
             f"{suggest(host, self._fleet.nodes)}"
         )

@@ -45,7 +45,15 @@ _KEYWORDS = (
 )  # fmt: skip
 _MISSING = re.compile(rb"^(?:[\w./-]+: line \d+|bash): (.{1,200}?): command not found(?:\. .*)?$", re.MULTILINE)
 _MISSING_FILE = re.compile(
-    rb"^.{1,60}[ ']/(?:proc|sys|etc|var|usr|run|boot)/.{1,300}: No such file or directory$", re.M
+    rb"^.{1,60}[ ']/(?:proc|sys|etc|var|usr|run|boot|(?:mnt/)?datasets)/.{1,300}: No such file or directory$", re.M
+)
+_KEPT_NAMES = "|".join(map(re.escape, KEPT)).encode()
+# How bashkit's text tools word an option that they lack, and the advice that they add.
+_LACKING_OPTION = re.compile(
+    rb"^(?:(?P<name>%b): (?:unrecognized option '|invalid option -(?P<dash>-) '|unknown predicate `|Unknown option )"
+    rb"|error: unexpected argument '(?=-))(?P<option>[^'\n]{1,200})(?:'(?: found)?)?\n"
+    rb"(?:\n?(?:Usage: |Try '|Use jq |  tip: |For more information).*\n)*" % _KEPT_NAMES,
+    re.MULTILINE,
 )
 
 
@@ -100,6 +108,17 @@ def explain_missing(output: bytes) -> bytes:
     if b"No such file" in output and MISSING_FILE_NOTE.encode() not in output:
         output = _MISSING_FILE.sub(rb"\g<0>\n" + MISSING_FILE_NOTE.encode(), output, count=1)
     return output
+
+
+def explain_options(output: bytes) -> bytes:
+    """The real text tools have more options than bashkit's, which deny in the real ones' words that these exist."""
+
+    def in_our_words(found: re.Match[bytes]) -> bytes:
+        tool = found["name"] + b": " if found["name"] else b""
+        return b"gpudrill: %b%b%b is not modelled\n" % (tool, found["dash"] or b"", found["option"])
+
+    suspect = any(words in output for words in (b" option ", b"unknown predicate", b"unexpected argument"))
+    return _LACKING_OPTION.sub(in_our_words, output) if suspect else output
 
 
 async def _refuse(_: Call) -> int:

@@ -29,6 +29,7 @@ class Channel:
         self.handlers: Mapping[str, Handler] = {}
         self.closed = False
         self.failure: BaseException | None = None  # a handler's exception, which closes the channel
+        self.other_end_failed = False
         self._reader = reader
         self._writer = writer
         self._numbers = itertools.count()
@@ -83,6 +84,7 @@ class Channel:
             task = self._answering[number] = asyncio.create_task(self._answer(number, *body))
             task.add_done_callback(lambda _: self._answering.pop(number, None))
         elif verb == "failed":
+            self.other_end_failed = True
             logger.error("the other end of a shell failed: %s", body)
         elif verb == "cancel" and number in self._answering:
             self._answering[number].cancel()

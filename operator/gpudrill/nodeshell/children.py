@@ -68,7 +68,7 @@ class Children:
         except TimeoutError:
             raise TooManyShells from None
         try:
-            self._spare = [child for child in self._spare if child.process.poll() is None]
+            self._spare[:] = [child for child in self._spare if child.process.poll() is None]
             # A session or a container's script keeps its child, so the next command should find another waiting.
             while not self._spare or (self._taken and len(self._spare) < SPARES):
                 self._spare.append(await Child.start())

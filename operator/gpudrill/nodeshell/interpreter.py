@@ -27,6 +27,7 @@ STOPPED = 137
 _RUNAWAY = "stopped: this line kept a CPU busy without a pause; put a `sleep` in a loop that should run for long"
 _FLOOD = f"stopped: this line printed more than {limits.OUTPUT_BYTES >> 20} MiB"
 _CRASH = "stopped: this line ran the shell out of stack or memory"
+_FAILED = "stopped: the lab's shell failed on this line, and the node is not at fault"
 _SYNTAX = re.compile(r"parse error(?: at line \d+, column \d+)?: ")
 
 
@@ -206,10 +207,11 @@ class Shell:
 
     async def _lost(self, execution: "_Execution") -> tuple[Outcome, str]:
         failure = self._child.channel.failure if self._child else None
+        crash = _FAILED if self._child and self._child.channel.other_end_failed else _CRASH
         status = await self.close()
         if failure:
             raise failure
-        reason = _FLOOD if execution.flooded.is_set() else _RUNAWAY if status == -signal.SIGALRM else _CRASH
+        reason = _FLOOD if execution.flooded.is_set() else _RUNAWAY if status == -signal.SIGALRM else crash
         return Outcome(STOPPED, failed=True), f"gpudrill: {reason}; the shell has lost its variables and functions"
 
 
@@ -240,7 +242,7 @@ class _Execution:
             self.flooded.set()
             return
         explain = real_nodes.explain_missing if self._shell.visit.node.measured else catalogue.explain_missing
-        await self._sink(stream, explain(data))
+        await self._sink(stream, explain(catalogue.explain_options(data)))
 
     async def command(
         self, call: int, argv: list[str], env: dict[str, str], cwd: str, changes: list[list[Any]]

@@ -73,14 +73,14 @@ class Mirror:
         gone = {
             path: self._provided[path]
             for path, kind, _, _ in changes
-            if kind is None and path in self._provided and shared.top_of(path)
+            if kind is None and path in self._provided and shared.top_of(path) and not shared.is_sample(path)
         }
         moves = list(shared.actions(gone, {path: data for path, kind, data, _ in changes if kind == "file"}))
         targets = {target for _, target in moves}
         moves += [
             (shared.overwrite(path, Entry(kind, data).size), path)
             for path, kind, data, _ in changes
-            if kind == "file" and path not in targets and shared.top_of(path)
+            if kind == "file" and path not in targets and shared.top_of(path) and not shared.is_sample(path)
             if (old := self._provided.get(path)) and old.kind == "file" and old.data != data
         ]
         on_volumes = gone.keys() | {target for _, target in moves}

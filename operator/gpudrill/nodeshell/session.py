@@ -29,15 +29,18 @@ class Session:
         self._terminal = terminal
         self._record = record
         self._keyboard = Keyboard(terminal)
-        self._shell = Shell(visit)
-        self._shell.tools |= {
-            name: Tool(name, "", run)
-            for name, run in ((".input", self._feed), (".end", self._end), (".history", self._list_history))
-        }
+        self._shell = self._new_shell()
+        self._successor: Shell | None = None  # a shell that the last line started, which takes this one's place
         self._status = 0
         self._flags: str | None = ""  # bash's `$-` at the end of the last line; None if it never got there
         self._finished = asyncio.Event()
         self._at_margin = True
+
+    def _new_shell(self, env: dict[str, str] | None = None, cwd: str | None = None) -> Shell:
+        shell = Shell(self._visit, env, cwd)
+        own = {".input": self._feed, ".end": self._end, ".history": self._list_history, ".shell": self._start_shell}
+        shell.tools |= {name: Tool(name, "", run) for name, run in own.items()}
+        return shell
 
     async def run(self, line: str | None) -> int:
         listening = asyncio.create_task(self._keyboard.listen()) if self._terminal.tty else None
@@ -54,7 +57,20 @@ class Session:
     async def _run_once(self, line: str) -> int:
         fed = not self._terminal.tty and len(line) <= limits.LINE_BYTES and syntax.reads_input(line)
         script = f'.input | {{ (\n{line}\n); .end "$?"; }}' if fed else line
-        return (await self._execute(line, script)).status
+        status = (await self._execute(line, self._with_shells(script))).status
+        return await self._converse() if await self._hand_over() else status
+
+    def _with_shells(self, line: str) -> str:
+        """bashkit's own `bash` cannot read the keyboard."""
+        return syntax.replace_bare_shells(line, ".shell") if self._terminal.tty else line
+
+    async def _hand_over(self) -> bool:
+        """Go on in the shell that the last line started, if it started one."""
+        successor, self._successor = self._successor, None
+        if successor:
+            await self._shell.close()
+            self._shell, self._flags, successor.preamble = successor, "", _ALIASES
+        return successor is not None
 
     async def _follow_script(self) -> int:
         waiting, ended = b"", False
@@ -105,14 +121,15 @@ class Session:
 
         bashkit starts each script with no `$?` and no options, and does not say whether one ended by `exit`.
         """
-        if not line.strip():
+        nested = self._terminal.tty and syntax.is_bare_shell(line.split())  # it would look just like this one
+        if nested or not line.strip():
             return True
         options = "".join(flag for flag in self._flags or "" if flag in "eu")
         before = (f"set -{options}; " if options else "") + (f"(exit {self._status}) && :; " if self._status else "")
         flags, self._flags = self._flags, None
-        outcome = await self._execute(line, f'{before}{line}\n\n.end "$?" "$-" && :')
+        outcome = await self._execute(line, f'{before}{self._with_shells(line)}\n\n.end "$?" "$-" && :')
         self._status = outcome.status
-        if self._flags is None:
+        if not await self._hand_over() and self._flags is None:
             self._flags = flags
             left = bool(_EXITS.search(line)) and not outcome.failed if self._terminal.tty else True
             return not left and not self._visit.ended
@@ -173,6 +190,11 @@ class Session:
         status, self._flags, *_ = (*call.args, "", "")
         self._finished.set()
         return int(status) if status.isdecimal() else 0
+
+    async def _start_shell(self, call: Call) -> int:
+        assert isinstance(call, ShellCall)
+        self._successor = self._successor or self._new_shell(dict(call.env), call.cwd)
+        return 0
 
     async def _list_history(self, call: Call) -> int:
         await call.print(*(f"{number:5}  {line}" for number, line in enumerate(self._visit.history, 1)))

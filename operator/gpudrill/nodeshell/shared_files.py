@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from gpudrill.evidence import driver
 from gpudrill.evidence.subjects import Volume
+from gpudrill.nodeshell import data_sets
 from gpudrill.nodeshell.tool import Shown
 from gpudrill.nodeshell.tree import Tree, absolute, under
 from gpudrill.schema.actions import NodeAction
@@ -25,6 +26,15 @@ class SharedFiles:
     def top_of(self, path: str) -> str | None:
         """Where the shared volume that holds a path is mounted."""
         return next((top for top in self._volumes if under(path, top) and path != top), None)
+
+    def holds_data_sets(self, path: str) -> bool:
+        return any(under(path, top) and volume == data_sets.VOLUME for top, volume in self._volumes.items())
+
+    def is_sample(self, path: str) -> bool:
+        """Whether a path is one of those that only stand for the data sets, and that no command can change."""
+        top = self.top_of(path)
+        inside = path.removeprefix(f"{top}/")
+        return self.holds_data_sets(path) and any(under(name, inside) for name in data_sets.SIZES)
 
     def shown_by_size(self, tree: Tree, path: str, size: str) -> tuple[Shown, ...]:
         """A checkpoint that is smaller than another in its folder is plainly incomplete."""

@@ -5,7 +5,6 @@ modelled command back to this process, which has the fleet, and `witness` works 
 """
 
 import asyncio
-import posixpath
 import re
 import shlex
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from gpudrill.nodeshell.commands import entering
 from gpudrill.nodeshell.session import Session
 from gpudrill.nodeshell.visit import NodeState, Visit
 
+_NOT_TEXT = re.compile("[\ud800-\udfff]")  # how Python keeps bytes that are not UTF-8, which bashkit cannot take
 _LAST_WORDS_SECONDS = 0.1  # for the output of a command that took its own place down
 
 
@@ -38,7 +38,8 @@ class Shells:
         visit = Visit(self._fleet, self._children, place, self._states.setdefault(place.node, NodeState()), node)
         if visit.ended:
             return visit.ended
-        session = asyncio.create_task(Session(visit, terminal, record).run(_line(command, place)))
+        line = _line(command, place)
+        session = asyncio.create_task(Session(visit, terminal, record).run(line and _NOT_TEXT.sub("\ufffd", line)))
         gone = asyncio.create_task(visit.wait_until_gone())
         self._sessions.add(session)
         try:
@@ -74,8 +75,7 @@ def _line(command: str | Sequence[str] | None, place: Place) -> str | None:
         argv = entering.command_of(argv)
     if argv[:1] == ["sudo"] and set(argv[1:]) <= {"-i", "-s", "su", "-", "bash"} and argv[1:]:
         return None
-    starts_shell = bool(argv) and posixpath.basename(argv[0]) in syntax.SHELLS
-    if starts_shell and all(re.fullmatch(r"-[ils]+|--login|--norc|--noprofile|-", word) for word in argv[1:]):
+    if syntax.is_bare_shell(argv):
         return None
     if isinstance(command, str):
         return command

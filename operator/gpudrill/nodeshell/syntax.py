@@ -9,6 +9,11 @@ from dataclasses import dataclass, field
 SHELLS = ("sh", "bash")
 _PREFIXES = {"{", "!", "if", "then", "else", "elif", "while", "until", "do", "time", "sudo", "exec", "command", "env"}
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?[ \t]*(['\"]?)([A-Za-z_]\w*)\1")
+_SHELL_FLAG = re.compile(r"-[ils]+|--login|--norc|--noprofile|-")
+_BARE_SHELL = re.compile(
+    r"(?P<before>(?:^|[;\n({]|&&|\|\||\b(?:then|else)\b)[ \t]{0,16})(?P<variables>(?:\w{1,64}=[\w.-]{0,64} ){0,8})"
+    rf"(?:(?:exec|sudo) )?(?:(?:/usr)?/bin/)?(?:ba)?sh(?: (?:{_SHELL_FLAG.pattern}))*(?=[ \t]*(?:$|[;\n)]|&&|\|\|))"
+)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Commands that read their input, with the operands that they take before the first file and their options with values.
 _FILTERS = {
@@ -76,10 +81,22 @@ def _words(line: str) -> list[str]:
         return line.split()
 
 
+def is_bare_shell(argv: Sequence[str]) -> bool:
+    """Whether this is a shell that takes its commands from its input."""
+    return bool(argv) and posixpath.basename(argv[0]) in SHELLS and all(map(_SHELL_FLAG.fullmatch, argv[1:]))
+
+
 def shell_script(argv: Sequence[str]) -> str | None:
     """The script of `sh -c SCRIPT`."""
     is_shell = len(argv) > 2 and posixpath.basename(argv[0]) in SHELLS
     return argv[2] if is_shell and re.fullmatch(r"-[a-z]*c[a-z]*", argv[1]) else None
+
+
+def replace_bare_shells(line: str, command: str) -> str:
+    """Run a command and exit, in the place of each shell that would read the terminal, as in `cd / && exec bash`."""
+    if any(is_bare_shell(found.words) and not found.fed for found in commands(line)):
+        return _BARE_SHELL.sub(rf"\g<before>{{ \g<variables>{command}; exit; }}", line)
+    return line
 
 
 def reads_input(line: str) -> bool:

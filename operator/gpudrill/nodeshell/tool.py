@@ -63,6 +63,10 @@ class Call(abc.ABC):
     @abc.abstractmethod
     async def error(self, *lines: str | Line) -> None: ...
 
+    async def note(self, text: str) -> None:
+        """Say, in the lab's own name, what the output leaves out. An empty `grep` of it would pass for a finding."""
+        await self.error(f"gpudrill: {text}")
+
     @abc.abstractmethod
     async def refresh(self) -> NodeSnapshot:
         """Take a new snapshot, keep it as `node` and return it."""

@@ -14,6 +14,7 @@ PACKAGES = {
 # The driver releases in the site's package mirror, oldest first, and the CUDA version of each.
 RELEASES = {"590.48.01": "13.1", "595.58.03": "13.2", "595.71.05": "13.2"}
 FIRST_RELEASE, *_, LATEST_RELEASE = RELEASES
+GCC_VERSION, GCC_PACKAGE = "13.3.0", "Ubuntu 13.3.0-6ubuntu2~24.04"  # it built the kernel, and DKMS uses it too
 # The kernel modules, the latest loaded first. Each has its size and the modules that it needs.
 MODULES = {
     "nfs": (569344, ()),

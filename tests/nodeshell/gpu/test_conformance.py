@@ -277,7 +277,7 @@ def test_lspci(bench):
     """Ours is abridged. Every line that it has is in the capture, in the same order."""
     gpu = bench.snapshot().gpus[0]
     serial = bytes.fromhex(board.device_identifier(gpu)).hex("-")
-    ours = bench.run("lspci -vvv -s 19:00.0").text.replace(serial, "00-00-00-00-00-00-00-01").splitlines()
+    ours = [line.replace(serial, "00-00-00-00-00-00-00-01") for line in bench.run("lspci -vvv -s 19:00.0").out if line]
     # The captured link has seen correctable errors, and the model's have none.
     real = iter(line.replace("+", "-") if "CESta" in line else line for line in capture("lspci-vvv-h100.txt"))
     assert len(ours) > 20

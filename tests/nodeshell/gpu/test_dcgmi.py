@@ -170,7 +170,7 @@ def test_dmon_has_the_exporters_fields(bench):
 
 @pytest.mark.parametrize(
     "args",
-    ["", "nonsense", "diag", "diag -r 9", "diag -r 1 -i 8", "diag -r 1 -g 5", "health -s q", "dmon -e x", "nvlink -e"],
+    ["", "diag", "diag -r 1 -i 8", "diag -r 1 -g 5", "dmon -e x", "nvlink -e"],
 )
 def test_bad_usage(bench, args):
     call = bench.run(f"dcgmi {args}")

@@ -137,10 +137,8 @@ def test_perfquery_saturates_where_the_extended_counters_do_not(bench):
 @pytest.mark.parametrize(
     ("command", "status", "text"),
     [
-        ("lspci -j", 1, "invalid option -- 'j'"),
         ("lspci -d 10de", 1, "':' expected"),
         ("lspci -s", 1, "requires an argument"),
-        ("ipmitool nonsense", 1, "Invalid command: nonsense"),
         ("ipmitool power sideways", 1, "Invalid chassis power command"),
         ("ibstat mlx5_9", 255, "can't be found"),
         ("perfquery -C mlx5_9", 255, "Failed to open"),
@@ -174,9 +172,26 @@ def test_errors(bench, command, status, text):
         "mpirun -H gpu-01:8,gpu-02:8 -x NCCL_ALGO=Tree all_reduce_perf",
         "mpirun -H",
         "all_reduce_perf -d half",
+        "all_reduce_perf --datatype half",
+        "perfquery --reset_after_read",
+        "ibstat --verbose",
+        "ib_write_bw --tx-depth=64 gpu-02",
+        "ib_write_bw -s 1M gpu-02",
+        "lspci -d ::03xx",
+        "dcgmi discovery --verbose",
+        "dcgmi dmon -e 150 -i nvswitch:0",
+        "dcgmi health -s x",
     ],
 )
 def test_real_uses_that_are_not_modelled(bench, command):
     with pytest.raises(NotModelled):
         bench.run(command)
     assert bench.snapshot().up
+
+
+def test_each_switch_port_shows_its_access_control_and_lspci_says_what_it_leaves_out(bench):
+    call = bench.run("lspci -vvv")
+    controls = [line for line in call.out if "ACSCtl" in line]
+    assert len(controls) == sum("PCI bridge" in line for line in call.out) == 8
+    assert all("SrcValid- " in line and "ReqRedir- " in line for line in controls)
+    assert call.errors[0].startswith("gpudrill: lspci lists only")

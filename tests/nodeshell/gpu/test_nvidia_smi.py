@@ -17,15 +17,12 @@ def query(bench, field, gpu=0, **settings):
 @pytest.mark.parametrize(
     ("args", "status", "text"),
     [
-        ("--nonsense", 2, "Option --nonsense is not recognized"),
         ("-i", 2, "Missing value for -i"),
         ("-i 8", 6, "No devices were found"),
         ("-i GPU-1234", 6, "No devices were found"),
         ("-L -q", 2, "Invalid combination"),
         ("-d POWER", 2, "Invalid combination"),
         ("-q -x -d POWER", 2, "Invalid combination"),
-        ("-q -d HEAT", 2, "Failed to parse --display/-d flags"),
-        ("--query-gpu=name,heat --format=csv", 2, 'Field "heat" is not a valid field to query.'),
         ("--query-gpu=name --format=json", 2, "not a valid format"),
         ("-l 0", 2, "Invalid loop interval"),
         ("-pl 199", 2, "should be between 200.00 W and 700.00 W"),
@@ -34,7 +31,6 @@ def query(bench, field, gpu=0, **settings):
         ("-lgc 1500,900", 2, "Invalid GPU clocks"),
         ("-c 7", 2, "Invalid compute mode"),
         ("-pm on", 2, "Invalid persistence mode"),
-        ("dmon -s z", 2, "Failed to parse -s"),
         ("nvlink -s -l 18", 2, "Invalid link"),
         ("mig -lgi", 6, "No MIG-enabled devices found."),
         ("mig -lci", 6, "No MIG-enabled devices found."),
@@ -57,6 +53,10 @@ def test_errors(bench, args, status, text):
         "topo -mp",
         "nvlink -c",
         "mig -cgi 19",
+        "mig --list-gpu-instance-possible-placements",
+        "-lgc tdp",
+        "--query-gpu=name,remapped_rows.correctable_inactive --format=csv",
+        "--added-in-the-next-driver",
     ],
 )
 def test_real_flags_that_are_not_modelled(bench, args):

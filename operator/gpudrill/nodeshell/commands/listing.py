@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from gpudrill.evidence import training
 from gpudrill.evidence.subjects import Workload
-from gpudrill.nodeshell import fabric
+from gpudrill.nodeshell import data_sets, fabric
 from gpudrill.nodeshell.calls import ShellCall
 from gpudrill.nodeshell.commands.base import command
 from gpudrill.nodeshell.linux import clock, mounts
@@ -112,6 +112,9 @@ async def ls(call: ShellCall) -> int:
         below = [item for item in items if item[0] not in (".", "..") and listing.tree[item[1]].kind == "directory"]
         waiting[:0] = [(posixpath.join(name, child), place) for child, place in below if "R" in options]
     await call.print(*lines)
+    sought = [call.locate(name) for name in options.rest or ["."]]
+    if any(listing.shared.holds_data_sets(path) for path in sought):
+        await call.note(data_sets.NOTE)
     return status
 
 

@@ -16,13 +16,7 @@ def _usage(word: str) -> Failure:
     return Failure(1, "", f"nvidia-bug-report.sh: unknown or incomplete option {word}")
 
 
-_FLAGS = Flags(
-    "nvidia-bug-report.sh",
-    ("-o --output-file=",),
-    "-h --help -v --version --safe-mode --extra-system-data",
-    _usage,
-    _usage,
-)
+_FLAGS = Flags("nvidia-bug-report.sh", ("-o --output-file=",), _usage)
 
 
 async def run(call: Call) -> int:

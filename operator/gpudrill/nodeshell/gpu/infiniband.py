@@ -75,7 +75,7 @@ def port_named(node: NodeSnapshot, name: str) -> PortSnapshot | None:
 
 
 async def ibstat(call: Call) -> int:
-    pairs, words = getopts("ibstat", call.args, "lsp", "devhV", 2, "list_of_cas=l short=s port_list=p help=h version=V")
+    pairs, words = getopts("ibstat", call.args, 2, "l list_of_cas", "s short", "p port_list")
     flags, node = dict(pairs), call.node
     ports = [port for port in node.ports if words[:1] in ([], [port.name])]
     if not ports:
@@ -142,7 +142,7 @@ def state_lines(node: NodeSnapshot, port: PortSnapshot) -> dict[str, Line]:
 
 async def ibstatus(call: Call) -> int:
     node = call.node
-    for word in getopts("ibstatus", call.args, "", "h", 255)[1] or [port.name for port in node.ports]:
+    for word in getopts("ibstatus", call.args, 255)[1] or [port.name for port in node.ports]:
         if not (port := port_named(node, word.removesuffix(":1"))):
             raise Failure(255, f"Fatal error:  device '{word}': sys files not found", stderr=True)
         await call.print(
@@ -159,7 +159,7 @@ async def ibstatus(call: Call) -> int:
 
 
 async def ibdev2netdev(call: Call) -> int:
-    getopts("ibdev2netdev", call.args, "", "vh", 1)
+    getopts("ibdev2netdev", call.args, 1)
     for port in call.node.ports:
         state = "Up" if port.active else "Down"
         text = f"{port.name} port 1 ==> ibp{board.bus_of(port.pci_address)}s0 ({state})"
@@ -168,9 +168,7 @@ async def ibdev2netdev(call: Call) -> int:
 
 
 async def perfquery(call: Call) -> int:
-    pairs, words = getopts(
-        "perfquery", call.args, "xC:P:", "XSDETcalrRGLs:t:y:devhV", 2, "extended=x Ca=C Port=P help=h"
-    )
+    pairs, words = getopts("perfquery", call.args, 2, "x extended", "C Ca=", "P Port=")
     options, node = dict(pairs), call.node
     port = port_named(node, options.get("C", node.ports[0].name))
     if port is None or port.disabled or options.get("P", "1") != "1":

@@ -16,10 +16,6 @@ SUPPLIES = 6
 FANS = 8
 FAN_RPM = (6000, 16800)  # with the hottest GPU at 35 C or less, and at its limit
 AIR_WATTS_PER_KELVIN = 340
-_OTHER_COMMANDS = (
-    "raw i2c spd lan event mc bmc fru gendev pef sol tsol isol user channel session nm sunoem kontronoem picmg fwum "
-    "firewall delloem shell exec set hpm ekanalyzer ime vita lan6 help"
-)
 _SENSOR_TYPES = {"temperature": "Temperature", "power supply": "Power Supply", "current": "Current", "fan": "Fan"}
 # An event's sensor type, and the number that `sel list` gives in place of the sensor's name.
 _EVENT_SENSORS = {
@@ -174,15 +170,13 @@ def _listing(node: NodeSnapshot, words: Sequence[str]) -> Sequence[str | Line]:
             return ["Chassis Power is on"]
         case ["chassis", "power", verb, *_] if verb not in ("on", "off", "soft", "diag", "help"):
             raise Failure(1, f"Invalid chassis power command: {verb}", stderr=True)
-        case [command, *_] if command in ("sdr", "sensor", "sel", "dcmi", "chassis", *_OTHER_COMMANDS.split()):
-            raise NotModelled(" ".join(words))
-    raise Failure(1, f"Invalid command: {words[0]}" if words else "No command provided!", stderr=True)
+        case []:
+            raise Failure(1, "No command provided!", stderr=True)
+    raise NotModelled(" ".join(words))
 
 
 async def run(call: Call) -> int:
-    options, words = getopts(
-        "ipmitool", call.args, "I:", "H:U:P:p:L:A:C:f:k:y:d:b:t:T:B:l:m:o:O:S:N:R:D:aEKYcvVhgsZ", 1
-    )
+    options, words = getopts("ipmitool", call.args, 1, "I=")
     for _, interface in options:
         if interface != "open":
             raise NotModelled(f"-I {interface}")

@@ -9,6 +9,7 @@ from gpudrill.nodeshell.gpu import board, infiniband, pci
 from gpudrill.nodeshell.tool import Line, Shown
 from gpudrill.schema.links import PortSnapshot
 from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
+from gpudrill.schema.software import GCC_PACKAGE, GCC_VERSION
 
 Entries = Iterator[tuple[str, str | Line]]
 
@@ -18,7 +19,7 @@ def files(node: NodeSnapshot) -> dict[str, list[Line]]:
     found = {
         "/proc/driver/nvidia/version": [
             Line(f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {node.driver_version}  Release Build"),
-            Line("GCC version:  gcc version 12.3.0 (Ubuntu 12.3.0-1ubuntu1~22.04) "),
+            Line(f"GCC version:  gcc version {GCC_VERSION} ({GCC_PACKAGE}) "),
         ],
         "/var/log/fabricmanager.log": list(_fabric_log(node)),
     }

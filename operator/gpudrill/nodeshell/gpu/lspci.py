@@ -1,4 +1,4 @@
-"""`lspci`. Verbose entries are abridged to the link and error registers, which are what a fault changes."""
+"""`lspci`. Verbose entries are abridged to the link, error and access control registers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board, pci
 from gpudrill.nodeshell.gpu.options import Failure, getopts
 from gpudrill.nodeshell.gpu.pci import PciDevice
-from gpudrill.nodeshell.tool import Call, Line
+from gpudrill.nodeshell.tool import Call, Line, NotModelled
 from gpudrill.schema.snapshot import GpuSnapshot, NodeSnapshot
 
 _HEX = r"([0-9a-f]*|\*)"
@@ -29,11 +29,16 @@ _ERROR_BITS = {
     "UESta": "DLP SDES TLP FCP CmpltTO CmpltAbrt UnxCmplt RxOF MalfTLP ECRC UnsupReq ACSViol",
     "CESta": "RxErr BadTLP BadDLLP Rollover Timeout AdvNonFatalErr",
 }
+_ACCESS_CONTROL = (  # switched off, so that a GPU and its adapter reach each other without the root complex
+    "\tCapabilities: [f24 v1] Access Control Services",
+    "\t\tACSCap:\tSrcValid+ TransBlk+ ReqRedir+ CmpltRedir+ UpstreamFwd+ EgressCtrl- DirectTrans+",
+    "\t\tACSCtl:\tSrcValid- TransBlk- ReqRedir- CmpltRedir- UpstreamFwd- EgressCtrl- DirectTrans-",
+)
 _MODULES = {"nvidia": "nvidiafb, nouveau, nvidia_drm, nvidia", "nvidia-nvswitch": "nvidia_drm, nvidia"}
 
 
 async def run(call: Call) -> int:
-    pairs, words = getopts("lspci", call.args, "s:d:vnDk", "mbxti:p:qQMA:O:GH:F:P", 1, "version")
+    pairs, words = getopts("lspci", call.args, 1, "s=", "d=", *"vnDk")
     if words:
         raise Failure(1, "Usage: lspci [<switches>]", stderr=True)
     flags, found = [flag for flag, _ in pairs], pci.devices(call.node)
@@ -50,12 +55,16 @@ async def run(call: Call) -> int:
                 await call.print(f"\tKernel modules: {_MODULES.get(device.driver, device.driver)}")
         if "v" in flags:
             await call.print("")
+    left_out = ", and of their registers only those for links, errors and ACS" * ("v" in flags)
+    await call.note(f"lspci lists only the GPUs, their switch ports, the NVSwitches and the adapters{left_out}")
     return 0
 
 
 def _filter(devices: Sequence[PciDevice], flag: str, text: str) -> list[PciDevice]:
     if not (found := (_SLOT if flag == "s" else _IDS).fullmatch(text.lower())):
-        problem = "Invalid slot number" if flag == "s" else "Invalid vendor ID" if ":" in text else "':' expected"
+        if flag == "d" and ":" in text:  # it also takes wildcards in a class, and a programming interface
+            raise NotModelled(f"-d {text}")
+        problem = "Invalid slot number" if flag == "s" else "':' expected"
         raise Failure(1, f"lspci: -{flag}: {problem}", stderr=True)
 
     def matches(device: PciDevice) -> bool:
@@ -97,6 +106,7 @@ def _details(node: NodeSnapshot, device: PciDevice, verbosity: int) -> Iterator[
     else:
         yield f"\tCapabilities: {'[68] Express (v2) Downstream Port (Slot+), MSI 00' if device.gpu else _EXPRESS}"
         yield from _link(node, device) if verbosity > 1 else ()
+        yield from _ACCESS_CONTROL[: 1 if verbosity == 1 else None] if device.gpu else ()
 
 
 def _gpu_details(node: NodeSnapshot, device: PciDevice, gpu: GpuSnapshot, verbosity: int) -> Iterator[str | Line]:

@@ -26,7 +26,7 @@ PASS_SHARE = 0.95  # of the healthy speed
 CONTEXT_MIB = 1200
 MOST_SIZES = 4096
 CUDA_FAILURE = 2
-_LONG = "minbytes=b maxbytes=e stepbytes=i stepfactor=f ngpus=g iters=n warmup_iters=w nthreads=t check=c op=o help=h"
+_OPTIONS = ("b minbytes=", "e maxbytes=", "i stepbytes=", "f stepfactor=", "g ngpus=", "n iters=", "w warmup_iters=")
 _HEADING = (
     "#",
     f"#{'out-of-place':>74}{'in-place':>31}          ",
@@ -73,7 +73,7 @@ class Spread:
 
 
 def _plan(args: Sequence[str]) -> Plan:
-    options = dict(getopts(COMMAND, args, "b:e:i:f:g:n:w:", "t:m:N:p:c:o:d:r:z:y:T:G:C:a:R:h", 0, _LONG)[0])
+    options = dict(getopts(COMMAND, args, 0, *_OPTIONS)[0])
 
     def size(flag: str, name: str, default: str) -> int:
         if not (found := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]*)?)([KMG]?)B?", options.get(flag, default).upper())):

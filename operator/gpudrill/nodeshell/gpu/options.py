@@ -1,15 +1,15 @@
 """Command lines and failures, as these tools share them.
 
-Each tool lists the flags that it models and the further ones that the real program has. The latter raise
-`NotModelled`; anything else is the real program's usage error, which the tool words itself.
+Each tool lists the flags that it models. The real program may well have any other, so that raises `NotModelled`. Only
+the misuse of a modelled flag gets the real program's usage error.
 """
 
-import getopt
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from gpudrill.nodeshell.tool import Call, Line, NotModelled
+from gpudrill.nodeshell.linux.options import parse
+from gpudrill.nodeshell.tool import BadUsage, Call, Line, NotModelled
 
 Run = Callable[[Call], Awaitable[int]]
 
@@ -47,8 +47,6 @@ class Flags:
 
     command: str
     modelled: tuple[str, ...]
-    unmodelled: str
-    unknown: Callable[[str], Failure]
     missing: Callable[[str], Failure]
 
     def parse(self, args: Sequence[str]) -> dict[str, str]:
@@ -57,11 +55,9 @@ class Flags:
         while rest:
             word = rest.pop(0)
             name, attached, value = word.partition("=")
-            if name in self.unmodelled.split():
-                raise NotModelled(" ".join([*self.command.split()[1:], name]))
             entry = entries.get(name)
             if entry is None or (attached and entry[-1] not in "=?"):
-                raise self.unknown(word)
+                raise NotModelled(" ".join([*self.command.split()[1:], word if entry else name]))
             follows = rest and (entry[-1] == "=" or (entry[-1] == "?" and not rest[0].startswith("-")))
             if follows and not attached:
                 value = rest.pop(0)
@@ -71,36 +67,13 @@ class Flags:
         return found
 
 
-def getopts(
-    command: str, args: Sequence[str], modelled: str, unmodelled: str, status: int, names: str = ""
-) -> tuple[list[tuple[str, str]], list[str]]:
-    """Parse as GNU getopt does, and fail in its words.
-
-    `modelled` and `unmodelled` are option strings. `names` lists long options as `size=s`, by the letter that each
-    stands for. One without a letter is bare if it is not modelled, and ends in `!` if it is.
-    """
-    letters = modelled + unmodelled
-    long = {name.rstrip("!"): letter for name, _, letter in (entry.partition("=") for entry in names.split())}
-    for word in args:
-        if word.startswith("--") and (name := word[2:].partition("=")[0]) in names.split():
-            raise NotModelled(f"--{name}")
+def getopts(command: str, args: Sequence[str], status: int, *spec: str) -> tuple[list[tuple[str, str]], list[str]]:
+    """The options and the operands. `spec` is as for the Linux tools, and `status` is that of a usage error."""
     try:
-        pairs, words = getopt.gnu_getopt(
-            list(args), letters, [name + "=" * bool(key and f"{key}:" in letters) for name, key in long.items()]
-        )
-    except getopt.GetoptError as error:
-        if "requires" in error.msg:
-            problem = f"option requires an argument -- '{error.opt}'"
-        elif len(error.opt) == 1:
-            problem = f"invalid option -- '{error.opt}'"
-        else:
-            problem = f"unrecognized option '--{error.opt}'"
-        raise Failure(status, f"{command}: {problem}", stderr=True) from None
-    found = [((long[flag[2:]] or flag[2:]) if flag[1] == "-" else flag[1], value) for flag, value in pairs]
-    for key, _ in found:
-        if len(key) == 1 and key in unmodelled:
-            raise NotModelled(f"-{key}")
-    return found, words
+        options = parse(args, *spec)
+    except BadUsage as error:
+        raise Failure(status, f"{command}: {error}", stderr=True) from None
+    return options.given, options.rest
 
 
 def whole(text: str) -> int | None:

@@ -5,6 +5,7 @@ if the named node ran a server with the same options, and says so.
 """
 
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,21 +21,21 @@ from gpudrill.schema.snapshot import NodeSnapshot
 MESSAGES_PER_SECOND = 5.5e6  # what one queue pair can post
 LARGEST_POWER = 23
 DEFAULT_PORT = 18515
-_LONG = (
-    "ib-dev=d ib-port=i size=s iters=n duration=D qp=q port=p all=a CPU-freq=F bidirectional=b rdma_cm=R help=h "
-    "report_gbits! report_gbit! use_cuda=U use_cuda_dmabuf! run_infinitely output out_json cpu_util perform_warm_up"
+_OPTIONS = (
+    *("d ib-dev=", "i ib-port=", "s size=", "n iters=", "D duration=", "q qp=", "p port=", "a all", "F CPU-freq"),
+    *("report_gbits report_gbit", "use_cuda=", "use_cuda_dmabuf"),
 )
 _RULE = "-" * 87
 
 
 async def run(call: Call) -> int:
-    if any(word.startswith("-U") for word in call.args):  # below, the letter stands for --use_cuda
-        raise NotModelled("-U")
-    pairs, words = getopts("ib_write_bw", call.args, "d:i:s:n:D:q:p:aFU:", "bRzhVeNOc:m:t:u:x:l:I:Q:S:T:f:", 1, _LONG)
+    pairs, words = getopts("ib_write_bw", call.args, 1, *_OPTIONS)
     options = dict(pairs)
     if not words:
         raise NotModelled("the server (`ib_write_bw NODE` runs here without one)")
     numbers = {flag: whole(value) or 0 for flag, value in options.items() if flag in ("s", "n", "D", "q", "p", "i")}
+    if re.fullmatch(r"\d+[KM]", options.get("s", "")):
+        raise NotModelled("a size with a suffix")
     if len(words) > 1 or 0 in numbers.values() or numbers.get("i", 1) != 1:
         raise Failure(
             1, " Invalid Command line. Please check command rerun ", " Parser function exited with Error", stderr=True
@@ -53,9 +54,9 @@ async def run(call: Call) -> int:
     if not (near.active and far.active):
         raise Failure(1, " Port number 1 state is Down", " Couldn't set the link layer", stderr=True)
     await call.error(f"gpudrill: measuring as if {peer.name} ran the server, on {name} with the same options.")
-    if "U" in options:
-        await _use_cuda(call, peer, whole(options["U"]), numbers.get("s", 65536), "use_cuda_dmabuf" in options)
-    in_bits = "report_gbits" in options or "report_gbit" in options
+    if "use_cuda" in options:
+        await _use_cuda(call, peer, whole(options["use_cuda"]), numbers.get("s", 65536), "use_cuda_dmabuf" in options)
+    in_bits = "report_gbits" in options
     await call.print(*_heading(call.node, near, far, numbers, "a" in options, "Gb/sec" if in_bits else "MB/sec"))
     await call.sleep(numbers.get("D", 1))
     path = [(call.node, near), (peer, far)]

@@ -61,7 +61,7 @@ def _time(call: Call, options: Options, name: str, default: float) -> float:
     text = options.get(name)
     at = default if text is None else clock.parse_time(text, call.node.at)
     if at is None:
-        raise BadUsage(f'invalid time value "{text}"')
+        raise NotModelled(f"the time '{text}'")
     return at
 
 

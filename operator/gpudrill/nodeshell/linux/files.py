@@ -1,11 +1,12 @@
 """The files that a snapshot gives a node or a container."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from gpudrill.evidence import hosts
 from gpudrill.evidence.subjects import Workload
-from gpudrill.nodeshell import fabric, gpu
+from gpudrill.nodeshell import data_sets, fabric, gpu
 from gpudrill.nodeshell.linux import environment, host_facts, logs, mounts, packages, processes, system, toolkit
 from gpudrill.nodeshell.tool import Line, Shown
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, hollow, text_file, under
@@ -17,6 +18,7 @@ Texts = dict[str, Sequence[str | Line]]
 _RSYSLOG_TIME = "%Y-%m-%dT%H:%M:%S.%f+00:00"
 _FOLDERS = ("/home", "/mnt", "/opt", "/run", "/usr/local/bin", "/usr/sbin", "/var/log", "/sys/fs/cgroup")
 _DEVICES = {"null": "1, 3", "zero": "1, 5", "random": "1, 8", "urandom": "1, 9"}
+_OTHER_SYSTEMS = re.compile(r"alpine|busybox|debian|nginx|vllm|jammy|focal|bionic|(1[68]|2[02])\.04|ubi\d|rockylinux")
 _OS_RELEASE = (
     'PRETTY_NAME="Ubuntu 24.04.3 LTS"',
     'NAME="Ubuntu"',
@@ -82,7 +84,7 @@ def _skeleton(node: NodeSnapshot, container: ContainerSnapshot | None) -> Tree:
     tree |= toolkit.files(node, container, devices)
     name = container.spec.pod if container else node.name
     texts: Texts = {"/etc/hostname": [name]}
-    if not container or not any(other in container.spec.image for other in ("alpine", "busybox", "debian")):
+    if not container or not _OTHER_SYSTEMS.search(container.spec.image):
         texts["/etc/os-release"] = _OS_RELEASE
     return tree | {path: text_file(path, lines, at) for path, lines in texts.items()}
 
@@ -150,7 +152,9 @@ def _cgroup_files(top: str, container: ContainerSnapshot) -> Texts:
 
 
 def _shared_files(node: NodeSnapshot, mount: NfsMount, top: str) -> Tree:
-    return {top: folder(node.boots[0])} | _sized_files(mount.files, top)
+    written = node.boots[0] - data_sets.AGE_SECONDS
+    sample = [(path, size, written) for path, size in data_sets.SIZES.items() if mount.volume == data_sets.VOLUME]
+    return {top: folder(node.boots[0])} | _sized_files([*sample, *mount.files], top)
 
 
 def _sized_files(files: Sequence[tuple[str, int, float]], top: str) -> Tree:

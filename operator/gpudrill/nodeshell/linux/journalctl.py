@@ -55,6 +55,8 @@ async def journalctl(call: Call) -> int:
         raise NotModelled(f"-o {style}")
     if call.node.measured and ("k" not in options or "list-boots" in options or options.get("boot") not in (None, "0")):
         raise NotModelled("anything but this boot's `journalctl -k`")
+    if unknown := next((unit for unit in options.all("u") if not _is_known(call.node, unit)), None):
+        raise NotModelled(f"the unit {unknown}")
     if "list-boots" in options:
         *earlier, present = _list_boots(call.node)
         await call.print(*earlier, Line(present, host_facts.of_boot(call.node, present.strip())))
@@ -75,6 +77,11 @@ async def journalctl(call: Call) -> int:
     if not entries and "q" not in options and style != "cat":
         await call.print("-- No entries --")
     return int(not entries and "g" in options)
+
+
+def _is_known(node: NodeSnapshot, unit: str) -> bool:
+    units = {*node.services, *(entry.unit for entry in node.journal)}
+    return bool(fnmatch.filter(units, unit.removesuffix(".service")[:100]))
 
 
 def _with_optional_values(args: Sequence[str]) -> list[str]:
@@ -137,7 +144,7 @@ def _list_boots(node: NodeSnapshot) -> list[str]:
 def _time(node: NodeSnapshot, text: str | None, default: float) -> float:
     at = default if text is None else clock.parse_time(text, node.at)
     if at is None:
-        raise _Refused(f"Failed to parse timestamp: {text}")
+        raise NotModelled(f"the time '{text}'")
     return at
 
 
@@ -152,6 +159,8 @@ def _priorities(text: str) -> range:
 
 def _count(options: Options) -> int:
     text = options.get("n") or ("10" if "f" in options and "S" not in options else "1000" if "e" in options else "all")
+    if re.fullmatch(r"\+[0-9]+", text):
+        raise NotModelled(f"--lines={text}")
     if not re.fullmatch("all|[0-9]{1,9}", text):
         raise _Refused(f"Failed to parse --lines='{text}'")
     return 10**9 if text == "all" else int(text)

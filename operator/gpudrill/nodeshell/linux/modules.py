@@ -25,6 +25,7 @@ async def lsmod(call: Call) -> int:
         text = f"{name:<19} {MODULES[name][0]:8}  {count} {','.join(users)}".rstrip()
         lines.append(Line(text, fabric.in_module_line(call.node, name, users)))
     await call.print(*lines)
+    await call.note("lsmod lists only the NVIDIA, InfiniBand and NFS modules")
     return 0
 
 

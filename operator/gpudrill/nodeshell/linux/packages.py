@@ -14,6 +14,7 @@ from gpudrill.schema.software import LATEST_RELEASE, LIBRARIES, PACKAGES, RELEAS
 
 APT_ERROR = 100
 _MIRROR = "http://mirror.example/cuda/ubuntu2404/x86_64"
+_ONLY_OURS = "the lab lists only three of the driver's packages, and no others"
 _READING = ("Reading package lists...", "Building dependency tree...", "Reading state information...")
 _LEGEND = (
     "Desired=Unknown/Install/Remove/Purge/Hold",
@@ -62,6 +63,7 @@ async def dpkg(call: Call) -> int:
         _listed(call.node, name, " ".join(map(str.ljust, row, widths)).rstrip()) for name, row in rows.items()
     )
     await call.print(*_LEGEND, head, "-".join(["+++", *("=" * width for width in widths[1:])]), *lines)
+    await call.note(_ONLY_OURS)
     return 0
 
 
@@ -76,6 +78,7 @@ async def apt(call: Call) -> int:
             state = "" if installed[name] == LATEST_RELEASE else f",upgradable to: {package_version(LATEST_RELEASE)}"
             text = f"{name}/unknown,now {package_version(installed[name])} amd64 [installed{state}]"
             await call.print(_listed(call.node, name, text))
+        await call.note(_ONLY_OURS)
     elif verb == "policy" and words:
         await call.print(*(line for name in _named(words) for line in _policy(name, installed[name])))
     elif verb == "install" and words:

@@ -1,5 +1,7 @@
 """Finding and poking processes: `kill`, `pgrep`, `pkill` and `py-spy dump`."""
 
+import re
+
 from gpudrill.nodeshell import fabric
 from gpudrill.nodeshell.linux import logs, processes
 from gpudrill.nodeshell.linux.options import Options, parse, pattern
@@ -45,6 +47,8 @@ async def kill(call: Call) -> int:
             wanted = flag[1:]
         case pids:
             wanted = "TERM"
+    if re.fullmatch(r"(?i:(SIG)?RTM.*)|3[4-9]|[45]\d|6[0-4]", wanted):
+        raise NotModelled("a real-time signal")
     if (name := _signal_name(wanted)) is None:
         await call.error(f"bash: kill: {wanted}: invalid signal specification")
         return 1

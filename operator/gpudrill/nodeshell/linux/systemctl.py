@@ -28,6 +28,8 @@ _LEGEND = (
 async def systemctl(call: Call) -> int:
     options = parse(call.args, *_OPTIONS)
     verb, *words = options.rest or ["list-units"]
+    if verb not in ("reboot", "daemon-reload", "list-units", "status", "is-active", *_STEPS):
+        raise NotModelled(f"systemctl {verb}")
     names = [name for word in words for name in _units(call.node, word)]
     if verb == "reboot":
         return await _reboot(call)
@@ -35,50 +37,42 @@ async def systemctl(call: Call) -> int:
         await call.act(NodeAction("reload_systemd"))
         return 0
     if verb == "list-units":
-        return await _list_units(call, options, names if words else list(call.node.services))
-    if verb not in ("status", "is-active", *_STEPS) or (verb == "status" and not words):
-        raise NotModelled(f"systemctl {verb}" + " without a unit" * (verb == "status"))
+        await _list_units(call, options, names if words else list(call.node.services))
+        await call.note("systemctl lists only the services that the lab models")
+        return 0
+    if verb == "status" and not words:
+        raise NotModelled("systemctl status without a unit")
     if not words:
         await call.error("Too few arguments.")
         return 1
     if verb == "is-active":
-        services = [call.node.services.get(name) for name in names]
-        active = [bool(service and service.active) for service in services]
-        states = (_tagged(call.node, found, _state(found)[0]) if found else "inactive" for found in services)
-        await call.print(*(states if "q" not in options else ()))
-        return 0 if any(active) else 3 if any(services) else 4
+        services = [call.node.services[name] for name in names]
+        await call.print(*(_tagged(call.node, found, _state(found)[0]) for found in services if "q" not in options))
+        return 0 if any(service.active for service in services) else 3
     status = 0
     for order, name in enumerate(names):
-        service = call.node.services.get(name)
-        if verb == "status" and service:
+        service = call.node.services[name]
+        if verb == "status":
             await call.print(*[""] * bool(order), *_status(call.node, service, int(options.number("n", 10))))
             status = status if service.active else 3
-        elif verb == "status":
-            await call.error(f"Unit {name}.service could not be found.")
-            status = 4
-        elif service:
-            for kind in _STEPS[verb]:
-                await call.act(NodeAction(kind, name=name))
-            if verb != "stop" and (await call.refresh()).services[name].failed:
-                await call.error(
-                    f"Job for {name}.service failed because the control process exited with error code.",
-                    f'See "systemctl status {name}.service" and "journalctl -xeu {name}.service" for details.',
-                )
-                status = 1
-        else:
-            problem = "loaded" if verb == "stop" else "found"
-            await call.error(f"Failed to {verb} {name}.service: Unit {name}.service not {problem}.")
-            status = 5
+            continue
+        for kind in _STEPS[verb]:
+            await call.act(NodeAction(kind, name=name))
+        if verb != "stop" and (await call.refresh()).services[name].failed:
+            await call.error(
+                f"Job for {name}.service failed because the control process exited with error code.",
+                f'See "systemctl status {name}.service" and "journalctl -xeu {name}.service" for details.',
+            )
+            status = 1
     return status
 
 
 def _units(node: NodeSnapshot, word: str) -> list[str]:
+    """A real node has hundreds of units, so the lab cannot say that one does not exist."""
     name = word.removesuffix(".service")
-    if "*" in name:
-        return sorted(fnmatch.filter(node.services, name[:100]))
-    if "." in name or name.startswith("systemd-"):
-        raise NotModelled(f"the unit {word}")
-    return ["ssh" if name == "sshd" else name]
+    if found := sorted(fnmatch.filter(node.services, "ssh" if name == "sshd" else name[:100])):
+        return found
+    raise NotModelled(f"the unit {word}")
 
 
 def _state(service: ServiceSnapshot) -> tuple[str, str]:
@@ -124,12 +118,12 @@ def _span(seconds: float) -> str:
     return " ".join([*parts, f"{seconds:.3f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"])
 
 
-async def _list_units(call: Call, options: Options, names: list[str]) -> int:
+async def _list_units(call: Call, options: Options, names: list[str]) -> None:
     if options.get("t") not in (None, "service"):
         raise NotModelled(f"--type={options.get('t')}")
     states = set(",".join(options.all("state") + ["failed"] * ("failed" in options)).split(",")) - {""}
     rows = [("UNIT", "LOAD", "ACTIVE", "SUB", "DESCRIPTION")]
-    for service in (call.node.services[name] for name in sorted(names) if name in call.node.services):
+    for service in (call.node.services[name] for name in sorted(names)):
         state = ("loaded", *_state(service))
         if states.intersection(state) if states else service.active or service.failed or "a" in options:
             rows.append((f"{service.name}.service", *state, service.description))
@@ -141,12 +135,11 @@ async def _list_units(call: Call, options: Options, names: list[str]) -> int:
         table.append(_tagged(call.node, listed, text) if listed else text)
     if "no-legend" in options or "q" in options:
         await call.print(*table[1:])
-        return 0
+        return
     total = f"{len(rows) - 1} loaded units listed."
     hint = "To show all installed unit files use 'systemctl list-unit-files'."
     more = "" if "a" in options else " Pass --all to see loaded but inactive units, too."
     await call.print(*table, *(_LEGEND if rows[1:] else ()), "", *([total] if states else [total + more, hint]))
-    return 0
 
 
 async def _reboot(call: Call) -> int:

@@ -46,6 +46,7 @@ async def ldconfig(call: Call) -> int:
         if (folder, name) in present
     ]
     await call.print(*fabric.library_cache(call.container, lines))
+    await call.note("ldconfig lists only the libraries of the NVIDIA driver and of RDMA")
     return 0
 
 

@@ -20,14 +20,7 @@ SUSPECT_TEMPERATURE = 73
 MESSAGE_WIDTH = 45
 ALL_GPUS = 0x7FFFFFFF  # the id of the group of all GPUs
 _LEVELS = {"1": 1, "quick": 1, "short": 1, "2": 2, "medium": 2, "3": 3, "long": 3, "4": 4, "xlong": 4}
-_OTHER_TESTS = ("sm_stress", "context_create", "eud", "cpu_eud", "nccl_tests")
-_FLAGS = engine.flags(
-    "diag",
-    ("-r --run=", "-i --entity-id --gpuList=", "-g --group="),
-    "-p --parameters -c --configfile -f --fakeGpuList -v --verbose -d --debugLevel --debugLogFile --statspath "
-    "--statsonfail --clocksevent-mask --throttle-mask --fail-early --check-interval --iterations -t --timeout -n "
-    "--expectedNumEntities --ignoreErrorCodes",
-)
+_FLAGS = engine.flags("diag", ("-r --run=", "-i --entity-id --gpuList=", "-g --group="))
 _BOX = engine.Box(27, 48)
 
 Results = Mapping[Check, Mapping[int, Finding]]
@@ -54,12 +47,8 @@ def _wanted(text: str) -> list[Check]:
         return [check for check in CHECKS if check.level <= level]
     names = text.lower().replace(" ", "_").split(",")
     for name in names:
-        if name in _OTHER_TESTS:
-            raise NotModelled(f"diag -r {name}")
         if name not in [check.name for check in CHECKS]:
-            raise Failure(
-                engine.DIAGNOSTIC_FAILED, f'Error: requested test "{name}" was not found among possible test choices.'
-            )
+            raise NotModelled(f"diag -r {name}")
     return [check for check in CHECKS if check.name in names or check.level == 1]
 
 

@@ -20,7 +20,6 @@ WARM_UP_SAMPLES = 2  # profiling fields have no value at first
 _FLAGS = engine.flags(
     "dmon",
     ("-e --field-id=", "-i --entity-id --gpu-id=", "-g --group-id=", "-c --count=", "-d --delay=", "-l --list"),
-    "-f --field-group-id",
 )
 
 
@@ -84,6 +83,7 @@ async def run(call: Call) -> int:
     if "-l" in options:
         await call.print("_" * 83, f"{'Long Name':<56}{'Short Name':<17}Field ID", "_" * 83)
         await call.print(*(f"{column.tag:<56}{column.name:<19}{number}" for number, column in COLUMNS.items()))
+        await call.note("dcgmi lists only the fields that the lab models")
         return 0
     if "-e" not in options:
         raise engine.parse_error("dcgmi dmon", "", "Required arguments missing: field-group-id, field-id, list")

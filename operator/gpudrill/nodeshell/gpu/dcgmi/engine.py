@@ -27,15 +27,9 @@ def parse_error(command: str, argument: str, problem: str) -> Failure:
     )
 
 
-def flags(name: str, modelled: tuple[str, ...], unmodelled: str) -> Flags:
+def flags(name: str, modelled: tuple[str, ...]) -> Flags:
     command = f"dcgmi {name}"
-    return Flags(
-        command,
-        modelled,
-        f"{unmodelled} -h --help --host -j --json",
-        lambda word: parse_error(command, word, "Couldn't find match for argument"),
-        lambda flag: parse_error(command, flag, "Missing a value for this argument!"),
-    )
+    return Flags(command, modelled, lambda flag: parse_error(command, flag, "Missing a value for this argument!"))
 
 
 def connect(node: NodeSnapshot) -> float:
@@ -60,7 +54,7 @@ def chosen(call: Call, options: Mapping[str, str]) -> list[GpuSnapshot]:
     """The GPUs that `-i` or the group `-g` names. Only the two built-in groups exist."""
     gpus = call.node.gpus
     group = options.get("-g", "0")
-    if group in ("1", "all_nvswitches"):
+    if group in ("1", "s", "all_nvswitches"):
         raise NotModelled("the group of NVSwitches")
     if group not in ("0", "g", "all_gpus"):
         raise Failure(
@@ -72,7 +66,9 @@ def chosen(call: Call, options: Mapping[str, str]) -> list[GpuSnapshot]:
     for name in options["-i"].split(","):
         low, _, high = name.lower().removeprefix("gpu:").strip("{}").partition("-")
         first, last = whole(low), whole(high or low)
-        if first is None or last is None or not first <= last < len(gpus):
+        if first is None or last is None:  # it may name a CPU, a switch, an instance or a UUID
+            raise NotModelled(f"the entity {name}")
+        if not first <= last < len(gpus):
             raise Failure(BAD_PARAMETER, f"Error: Entity {name} is not a valid GPU ID.")
         numbers.update(range(first, last + 1))
     return [gpus[number] for number in sorted(numbers)]

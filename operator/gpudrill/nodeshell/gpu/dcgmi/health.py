@@ -10,16 +10,12 @@ from gpudrill.evidence.subjects import Gpu
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.dcgmi import checks, engine
 from gpudrill.nodeshell.gpu.options import Failure
-from gpudrill.nodeshell.tool import Call, Line, Shown
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.snapshot import ClockEvent, GpuSnapshot, NodeSnapshot, simulated
 
 KEEP_SECONDS = 600  # how long the engine keeps a watched sample
 MESSAGE_WIDTH = 55
-_FLAGS = engine.flags(
-    "health",
-    ("-s --set=", "-c --check", "-f --fetch", "--clear", "-g --group="),
-    "-m --max-keep-age -u --update-interval",
-)
+_FLAGS = engine.flags("health", ("-s --set=", "-c --check", "-f --fetch", "--clear", "-g --group="))
 _SYSTEMS = ("PCIe", "NVLINK", "Memory", "SM", "InfoROM", "Thermal", "Power", "Driver", "NvSwitch NF", "NvSwitch F")
 _LETTERS = {
     "a": _SYSTEMS,
@@ -55,7 +51,7 @@ async def run(call: Call) -> int:
     if len(set(options) - {"-g"}) != 1:
         raise engine.parse_error("dcgmi health", "", "Required arguments missing: check, set, fetch, clear")
     if not set(options.get("-s", "")) <= set(_LETTERS):
-        raise engine.parse_error("dcgmi health", "-s", "Invalid flags detected")
+        raise NotModelled(f"health -s {options['-s']}")
     key = f"dcgm health watches {engine.connect(call.node)}"
     gpus, letters = engine.chosen(call, options), str(call.memory.get(key, ""))
     watched = {system for letter in letters for system in _LETTERS[letter]}

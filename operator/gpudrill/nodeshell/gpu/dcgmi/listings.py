@@ -10,13 +10,9 @@ from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.tool import Call, Line
 from gpudrill.schema.snapshot import simulated
 
-_DISCOVERY = engine.flags(
-    "discovery", ("-l --list",), "-i --info --gpuid --cpuid -g --group -c --compute-hierarchy -v -a"
-)
-_GROUP = engine.flags(
-    "group", ("-l --list",), "-c --create -d --delete -g --group -i --info -a --add -r --remove --default"
-)
-_NVLINK = engine.flags("nvlink", ("-s --link-status", "-e --errors", "-g --gpuid="), "--show-entity-ids")
+_DISCOVERY = engine.flags("discovery", ("-l --list",))
+_GROUP = engine.flags("group", ("-l --list",))
+_NVLINK = engine.flags("nvlink", ("-s --link-status", "-e --errors", "-g --gpuid="))
 _LINK_ERRORS = ("CRC FLIT Error", "CRC Data Error", "Replay Error", "Recovery Error")
 
 

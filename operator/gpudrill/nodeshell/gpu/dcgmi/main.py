@@ -11,7 +11,6 @@ _COMMANDS = {
     "diag": diag.run,
     "dmon": dmon.run,
 }
-_OTHERS = "topo stats config policy fieldgroup introspect modules profile set test mndiag -h --help -v --vv"
 
 
 async def run(call: Call) -> int:
@@ -21,8 +20,6 @@ async def run(call: Call) -> int:
     if name == "--version":
         await call.print("", f"dcgmi  version: {engine.VERSION}")
         return 0
-    if name in _OTHERS.split():
-        raise NotModelled(name)
     if name not in _COMMANDS:
-        raise engine.parse_error("dcgmi", name, "ERROR: Invalid subsystem.")
+        raise NotModelled(name)
     return await _COMMANDS[name](call)

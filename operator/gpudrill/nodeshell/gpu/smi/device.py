@@ -46,13 +46,9 @@ class Device:
         return Line(text, (self.shows(gpus.REACHABLE, True, self.gpu.uuid),))
 
 
-def flags(command: str, modelled: tuple[str, ...], unmodelled: str) -> Flags:
+def flags(command: str, modelled: tuple[str, ...]) -> Flags:
     return Flags(
-        command,
-        modelled,
-        unmodelled,
-        lambda word: Failure(BAD_ARGUMENT, f"ERROR: Option {word} is not recognized. {SEE_HELP}", ""),
-        lambda flag: Failure(BAD_ARGUMENT, f"Missing value for {flag} argument. {SEE_HELP}", ""),
+        command, modelled, lambda flag: Failure(BAD_ARGUMENT, f"Missing value for {flag} argument. {SEE_HELP}", "")
     )
 
 

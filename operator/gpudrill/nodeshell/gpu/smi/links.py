@@ -6,17 +6,8 @@ from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, flags, select
 from gpudrill.nodeshell.tool import Call, NotModelled
 from gpudrill.schema.snapshot import H100
 
-_TOPO = flags(
-    "nvidia-smi topo",
-    ("-m --matrix",),
-    "-h --help -mp --matrix_pci -i --id -c --cpu -n --nearest_gpus -p --gpu_path -p2p --p2pstatus -C -M -gnid -nvme",
-)
-_NVLINK = flags(
-    "nvidia-smi nvlink",
-    ("-i --id=", "-l --link=", "-s --status", "-e --errorcounters"),
-    "-h --help -c --capabilities -p --pcibusid -R --remotelinkinfo -sc -gc -g -r -ec --crcerrorcounters -re "
-    "--reseterrorcounters -gt --getthroughput -sLowPwrThres -gLowPwrInfo -sBwMode -gBwMode -cBridge -info --info",
-)
+_TOPO = flags("nvidia-smi topo", ("-m --matrix",))
+_NVLINK = flags("nvidia-smi nvlink", ("-i --id=", "-l --link=", "-s --status", "-e --errorcounters"))
 _LEGEND = """
 Legend:
 

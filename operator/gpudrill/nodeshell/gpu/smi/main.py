@@ -44,19 +44,7 @@ _OPTIONS = {
     "-rgc --reset-gpu-clocks": "Resets the GPU clocks to the default values.",
     "-pl --power-limit=": "Specifies maximum power management limit in watts.",
 }
-_FLAGS = flags(
-    "nvidia-smi",
-    tuple(_OPTIONS),
-    "-B --list-excluded-gpus -f --filename -u --unit --dtd --debug --query-supported-clocks --query-accounted-apps "
-    "--help-query-gpu --help-query-compute-apps --help-query-supported-clocks --help-query-accounted-apps "
-    "--help-query-retired-pages --help-query-remapped-rows -e --ecc-config -p --reset-ecc-errors --gom -dm -fdm -vm "
-    "--virt-mode -ac --applications-clocks -rac --reset-applications-clocks -lmc --lock-memory-clocks -rmc "
-    "--reset-memory-clocks -lmcd -rmcd -m --mode -sc --scope -cc --cuda-clocks -am --accounting-mode -caa "
-    "--clear-accounted-apps --auto-boost-default --auto-boost-permission -mig --multi-instance-gpu -gtt "
-    "--gpu-target-temp -t --toggle-led -den --dram-encryption --set-hostname --get-hostname daemon replay drain clocks "
-    "vgpu c2c compute-policy boost-slider power-hint conf-compute gpm pci power-smoothing power-profiles "
-    "encodersessions fbcsessions prm",
-)
+_FLAGS = flags("nvidia-smi", tuple(_OPTIONS))
 
 View = Callable[[Sequence[Device]], Iterable[str | Line]]
 

@@ -11,8 +11,6 @@ from gpudrill.schema.devices import MIG_PROFILES, MigInstance, place
 _MIG = flags(
     "nvidia-smi mig",
     ("-i --id=", "-lgi --list-gpu-instances", "-lci --list-compute-instances", "-lgip --list-gpu-instance-profiles"),
-    "-h --help -gi --gpu-instance-id -ci --compute-instance-id -lgipp -lcip -lcipp -cgi --create-gpu-instance -dgi "
-    "--destroy-gpu-instance -cci --create-compute-instance -dci --destroy-compute-instance -C",
 )
 _HEADINGS = {
     "-lgip": (

@@ -13,13 +13,13 @@ from gpudrill.nodeshell.gpu.smi import instances
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, flags, select
 from gpudrill.nodeshell.gpu.smi.fields import Field
 from gpudrill.nodeshell.gpu.smi.measured import field_of
-from gpudrill.nodeshell.tool import Call, Line, Shown
+from gpudrill.nodeshell.tool import Call, Line, NotModelled, Shown
 from gpudrill.schema.snapshot import HostProcess
 
 HEADER_EVERY = 44  # rows
 _OPTIONS = ("-i --id=", "-d --delay=", "-c --count=", "-s --select=", "-o --options=")
-_DMON = flags("nvidia-smi dmon", _OPTIONS, "-h --help -f --filename --gpm-metrics --gpm-options --format")
-_PMON = flags("nvidia-smi pmon", _OPTIONS, "-h --help -f --filename")
+_DMON = flags("nvidia-smi dmon", _OPTIONS)
+_PMON = flags("nvidia-smi pmon", _OPTIONS)
 _STAMPS = {"D": ("Date", "YYYYMMDD", "%Y%m%d"), "T": ("Time", "HH:MM:SS", "%H:%M:%S")}
 _ENGINES = {"enc": "encoder", "dec": "decoder", "jpg": "jpeg", "ofa": "ofa"}
 
@@ -92,7 +92,7 @@ def _cells(values: Sequence[object]) -> str:
 def _letters(options: Mapping[str, str], flag: str, default: str, known: str) -> list[str]:
     asked = options.get(flag, default)
     if not set(asked) <= set(known):
-        raise Failure(BAD_ARGUMENT, f"Failed to parse {flag} argument: {asked}")
+        raise NotModelled(f"{flag} {asked}")
     return [letter for letter in known if letter in asked]
 
 

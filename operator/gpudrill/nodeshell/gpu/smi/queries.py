@@ -76,7 +76,7 @@ class Csv:
         self._names = [(query.aliases or {}).get(name, name) for name in names.split(",")]
         for name in self._names:
             if name not in query.columns:
-                raise Failure(BAD_ARGUMENT, f'Field "{name}" is not a valid field to query.', "")
+                raise NotModelled(f"the field {name}")
 
     def lines(self, devices: Sequence[Device]) -> Iterator[str | Line]:
         """The rows for one sample. Only the first sample has the header."""

@@ -13,9 +13,8 @@ from dataclasses import dataclass, field, replace
 from importlib import resources
 
 from gpudrill.evidence import gpus
-from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi import instances
-from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, Device, program_of
+from gpudrill.nodeshell.gpu.smi.device import Device, program_of
 from gpudrill.nodeshell.gpu.smi.measured import field_of
 from gpudrill.nodeshell.tool import Line, NotModelled, Shown
 from gpudrill.schema.snapshot import H100
@@ -44,7 +43,6 @@ SECTIONS = {
     "POWER_SMOOTHING": "power_smoothing",
     "POWER_PROFILES": "power_profiles",
 }
-_OTHER_SECTIONS = ("SUPPORTED_CLOCKS", "ACCOUNTING", "SUPPORTED_GPU_TARGET_TEMP", "VOLTAGE", "RESET_STATUS")
 _FIELD = re.compile(r"\{(.+)\}(.*)")
 
 
@@ -95,10 +93,8 @@ def chosen(display: str | None) -> list[Row]:
         return OUTLINE
     tags = []
     for word in display.upper().split(","):
-        if word in _OTHER_SECTIONS:
-            raise NotModelled(f"-q -d {word}")
         if word not in SECTIONS:
-            raise Failure(BAD_ARGUMENT, "Failed to parse --display/-d flags")
+            raise NotModelled(f"-q -d {word}")
         tags += SECTIONS[word].split()
     return [row for row in _ROWS if row.tag in tags]
 

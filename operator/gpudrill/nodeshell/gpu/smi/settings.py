@@ -7,7 +7,7 @@ from gpudrill.evidence import gpus
 from gpudrill.nodeshell.gpu import board
 from gpudrill.nodeshell.gpu.options import Failure
 from gpudrill.nodeshell.gpu.smi.device import BAD_ARGUMENT, NO_PERMISSION, OTHER_ERROR, SEE_HELP, Device
-from gpudrill.nodeshell.tool import Call, Line
+from gpudrill.nodeshell.tool import Call, Line, NotModelled
 from gpudrill.schema.actions import ActionKind, NodeAction
 from gpudrill.schema.snapshot import NodeSnapshot
 
@@ -72,6 +72,8 @@ async def _power_limit(call: Call, devices: Sequence[Device], value: str) -> Non
 
 
 async def _lock_clocks(call: Call, devices: Sequence[Device], value: str) -> None:
+    if re.search("tdp|unlimited", value):
+        raise NotModelled(f"-lgc {value}")
     found = re.fullmatch(r"([0-9]{1,9})(?:,([0-9]{1,9}))?", value)
     if not found or (low := int(found[1])) > (high := int(found[2] or found[1])):
         raise _invalid("GPU clocks", value)
