@@ -13,6 +13,7 @@ from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
 from gpudrill.gateway import policies
 from gpudrill.gateway.journal import Journal
+from gpudrill.kube import services
 from gpudrill.kube.directory import Directory
 from gpudrill.lab.exporters import ModelExporters
 from gpudrill.schema import objects
@@ -34,6 +35,7 @@ class Bench(BenchCluster):
         """`spared` gives the roles of a bench that had the fault. This one then plays only the harmless steps."""
         past = PAST_SECONDS if spared is None else SHORT_PAST
         super().__init__(worlds.new_world(seed, worlds.START - past, nodes), tie)
+        self.world.routes = services.keep_routes(self.cluster)
         self.history = History()
         self._scrapes = [at for at in SCRAPES if scraped and at > self.world.now + 60]
         self.directory = Directory(self.cluster)
@@ -57,6 +59,11 @@ class Bench(BenchCluster):
         self.run_until(worlds.START)
         for role in self.incident.scenario.roles:
             self.incident.cast(role)
+
+    def store(self, item):
+        for service in services.in_front_of(self.cluster, item) if item["kind"] in workloads.API_VERSIONS else ():
+            super().store(service)
+        return super().store(item)
 
     def _deploy(self):
         incident = self.incident

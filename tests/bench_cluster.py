@@ -58,7 +58,7 @@ class BenchCluster:
             if self._is_new(uid, pod_status.fingerprint(pod)):
                 pod.object["status"] = pod_status.status(pod, kubelet.address, now)
             self._changed |= any(one.running and "liveness" in one.probes and not one.ready for one in pod.containers)
-            if pod.ended and pod.deleting and not pod.gone:
+            if pod.released and not pod.gone:
                 self.cluster.pods.apply(pod.object, True)
                 kubelet.notice(pod.object, True)
 

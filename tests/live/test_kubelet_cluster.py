@@ -126,8 +126,22 @@ def test_exec_shows_only_the_gpus_of_the_pod(lab):
     assert f"kubectl exec -n default box -- {' '.join(query)}" in journal(lab)
 
 
-def test_exec_on_a_terminal(lab):
-    with terminal(lab, "exec", "-it", "box", "--", "bash") as shell:
+def test_the_inference_server_has_a_service_that_pods_know_of(lab):
+    address = lab.get("service", "-n", "serving", "chat-api")["spec"]["clusterIP"]
+    variables = lab.kubectl("exec", "-n", "serving", "deploy/chat-frontend", "--", "env").stdout.splitlines()
+    assert {f"CHAT_API_SERVICE_HOST={address}", "KUBERNETES_SERVICE_HOST=10.96.0.1"} <= set(variables)
+    (found,) = lab.get("endpointslices", "-n", "serving")["items"]
+    assert [endpoint["conditions"]["ready"] for endpoint in found["endpoints"]] == [True, True]
+
+
+def test_the_journal_has_the_pulls_of_a_node(lab):
+    node = lab.get("pod", "box")["spec"]["nodeName"]
+    assert r'msg="PullImage \"ubuntu\""' in lab.run("ssh", node, "journalctl -u containerd").stdout
+
+
+@pytest.mark.parametrize("command", [["bash"], ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]])
+def test_exec_on_a_terminal(lab, command):
+    with terminal(lab, "exec", "-it", "box", "--", *command) as shell:
         shell.expect("root@box:/# ")
         shell.type("echo $((6 * 7))")
         shell.expect("42\n")

@@ -118,3 +118,46 @@ def test_a_short_timeout_swamps_the_service_only_with_endless_retries(retries, s
     agent.signal("TERM")
     worlds.run(world, 45)
     assert latest(frontend)["calls.on_time"] > 0.98
+
+
+def started(*args, **fields):
+    world = worlds.new_world()
+    server = worlds.start(world, "gpu-05", SERVER, "chat-api", "serving", args=args, gpus=(0,), **fields)
+    worlds.run(world, 30)
+    return server
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "|--model llama-8b --max-model-len 32K --host 0.0.0.0 --trust-remote-code --enforce-eager",
+        "vllm serve|llama-8b --max_model_len=32768 --dtype bfloat16",
+        "/usr/bin/python3 -m vllm.entrypoints.openai.api_server --model=llama-8b|--max-model-len=32768",
+    ],
+)
+def test_the_usual_ways_to_start_the_real_server_work(line):
+    command, args = (tuple(part.split()) for part in line.split("|"))
+    server = started(*args, command=command)
+    assert server.program.answers(8000, "/health") == 200
+    assert (server.program.key, server.program.engine.longest) == ("serving serve llama-8b", 32768)
+
+
+@pytest.mark.parametrize(
+    "args", ["--enable-lora", "--swap-space 4", "--quantization=bitsandbytes", "--help", "--max=4"]
+)
+def test_what_is_not_modelled_is_refused_in_the_labs_own_name(args):
+    server = started("--model=llama-8b", *args.split())
+    assert server.exit.code == 2
+    assert log(server).startswith("gpudrill: vllm serve: ")
+    assert "unrecognized" not in log(server) and "error:" not in log(server)
+
+
+def test_a_server_on_loopback_answers_nobody_else():
+    server = started("--model=llama-8b", "--host=127.0.0.1")
+    assert server.program.engine and server.program.answers(8000, "/health") is None
+
+
+def test_without_cuda_graphs_it_holds_less_memory_and_its_tokens_are_slower():
+    usual, eager = (service(server=flags)[1] for flags in ((), ("--enforce-eager",)))
+    assert eager.gpu_memory_mib < usual.gpu_memory_mib
+    assert 1.5 < eager.program.engine.token_seconds / usual.program.engine.token_seconds < 3

@@ -81,3 +81,23 @@ def test_log_facts_come_only_from_the_program_that_the_image_holds():
     facts = list(worlds.log_facts(pod.spec.image, "research/llm-pretrain", log(pod)))
     assert [fact.value for fact in facts if fact.field == "step.slowdown"][-1] > 1.3
     assert not list(worlds.log_facts("busybox", "research/llm-pretrain", log(pod)))
+
+
+@pytest.mark.parametrize(
+    ("image", "args", "code"),
+    [
+        ("redis:7", (), None),
+        ("nvidia/k8s/dcgm-exporter:4.5.3", ("-f", "/etc/counters.csv"), None),
+        ("ubuntu", ("stress", "--hdd", "1"), 2),
+    ],
+)
+def test_a_real_program_says_in_the_labs_name_what_is_not_modelled(image, args, code):
+    pod = worlds.start(worlds.new_world(), "gpu-01", image, "mine", args=args)
+    assert log(pod).startswith("gpudrill: ") and "not modelled" in log(pod)
+    assert (pod.exit and pod.exit.code) == code
+
+
+def test_the_exporter_and_the_images_are_about_as_large_as_real_ones():
+    assert 230 <= worlds.exporter(worlds.new_world(), "gpu-01").memory_bytes / 2**20 <= 500
+    names = ("busybox", "nvidia/cuda:12.4.1-base-ubuntu22.04", "nvidia/cuda:12.4.1-devel-ubuntu22.04", images.SERVER)
+    assert [len(str(images.size_bytes(name))) for name in names] == [7, 8, 10, 11]

@@ -32,6 +32,7 @@ async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: M
     residents = [(manifest_of(incident, entry, library), entry) for entry in incident.scenario.workloads]
     async with placement.held_back(stage, [manifest for manifest, _ in residents]) as nodes:
         await steps.create(incident, incident.scenario.objects)
+        await steps.expose(cluster, [manifest for manifest, _ in residents])
         await cluster.deploy([*operands(), *(manifest for manifest, _ in residents)])
         await stage.settle()
         await placement.bind_daemons(stage)
@@ -88,7 +89,7 @@ async def take_back(stage: SimulatedStage, incident: Incident) -> None:
         return [item for item in mirror if item["metadata"]["namespace"] in workloads.lab_namespaces()]
 
     parameters.clear_all(stage.world)
-    for mirror in (cluster.jobs, cluster.deployments, cluster.daemon_sets, cluster.pods):
+    for mirror in (cluster.jobs, cluster.deployments, cluster.daemon_sets, cluster.pods, cluster.services):
         await asyncio.gather(*(cluster.kube.delete(path_of(mirror.kind, objects.key(item))) for item in ours(mirror)))
     await asyncio.gather(*(cluster.kube.delete(path_of(kind, name)) for name, kind in incident.made.items()))
     for path, change in reversed(incident.reversals):

@@ -10,6 +10,7 @@ from gpudrill.content.scenario import Eviction, Patch, Resident, Setting, Step, 
 from gpudrill.controller import placement
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import ModelHardware
+from gpudrill.kube import services
 from gpudrill.kube.client import STRATEGIC, ApiError, path_of
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.schema import objects
@@ -29,6 +30,7 @@ async def play(incident: Incident, step: Step, library: Mapping[str, Object]) ->
         manifest = manifest_of(incident, step.run, library)
         await _delete(incident.stage.cluster, manifest["kind"], objects.key(manifest))
         incident.expect(manifest)
+        await expose(incident.stage.cluster, [manifest])
         if step.run.placement and isinstance(incident.stage.hardware, ModelHardware):  # never cordon real nodes for it
             await placement.submit(incident.stage, manifest, step.run.placement, incident.seed)
         else:
@@ -42,6 +44,12 @@ async def play(incident: Incident, step: Step, library: Mapping[str, Object]) ->
     elif step.evict:
         for pod in pods_to_evict(incident, step.evict):
             await _evict(incident.stage.cluster, pod)
+
+
+async def expose(cluster: Cluster, workloads: Iterable[Object]) -> None:
+    """Give each inference server a Service, unless the scenario has made one of its name."""
+    wanted = (service for workload in workloads for service in services.in_front_of(cluster, workload))
+    await cluster.deploy([service for service in wanted if not cluster.services.get(objects.key(service))])
 
 
 async def inject(incident: Incident, setting: Setting) -> None:

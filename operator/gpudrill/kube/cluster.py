@@ -47,6 +47,7 @@ class Cluster:
         self.daemon_sets = mirror("DaemonSet")
         self.config_maps = mirror("ConfigMap")
         self.secrets = mirror("Secret")
+        self.services = mirror("Service")
         self.claims = mirror("PersistentVolumeClaim")
         self.volumes = mirror("PersistentVolume")
         self.quotas = mirror("ResourceQuota")
@@ -74,11 +75,14 @@ class Cluster:
     def pods_of(self, workload: str) -> list[Object]:
         """The pods of a workload that have not finished, in a stable order."""
         found = [pod for pod in self.pods if objects.workload_of(pod) == workload and not objects.is_finished(pod)]
-        return sorted(found, key=lambda pod: (int(completion_index(pod) or 0), pod["spec"].get("nodeName", "")))
+        return sorted(found, key=lambda pod: ((completion_index(pod) or "").zfill(10), pod["spec"].get("nodeName", "")))
 
-    def controllers_are_done(self) -> bool:
-        """Whether the real controllers have made every pod that they owe, and the scheduler has ruled on each."""
-        live = [pod for pod in self._of_the_lab(self.pods) if not objects.is_finished(pod)]
+    def controllers_are_done(self, matters: Callable[[Object], bool] = lambda _item: True) -> bool:
+        """Whether the real controllers have made every pod that they owe, and the scheduler has ruled on each.
+
+        Of pods, Jobs and Deployments, only those count for which `matters` holds.
+        """
+        live = [pod for pod in self._of_the_lab(self.pods) if not objects.is_finished(pod) and matters(pod)]
         unruled = (not pod["spec"].get("nodeName") and not objects.condition(pod, "PodScheduled") for pod in live)
         if not self.start_scheduler and any(unruled):
             return False
@@ -92,11 +96,11 @@ class Cluster:
             and all(map(owed.is_observed, self._of_the_lab(self.budgets)))
             and all(
                 owed.job_is_done(job, pods[objects.key(job)]) or self.refuses(job)
-                for job in self._of_the_lab(self.jobs)
+                for job in filter(matters, self._of_the_lab(self.jobs))
             )
             and all(
                 owed.deployment_is_done(item, pods[objects.key(item)]) or self.refuses(item)
-                for item in self._of_the_lab(self.deployments)
+                for item in filter(matters, self._of_the_lab(self.deployments))
             )
             and all(self._is_everywhere(item, pods[objects.key(item)]) for item in self._of_the_lab(self.daemon_sets))
         )

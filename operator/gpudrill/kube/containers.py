@@ -71,6 +71,10 @@ def work_key(cluster: Cluster, item: Object) -> str | None:
 def _environment(cluster: Cluster, pod: Object, container: Object) -> dict[str, str]:
     namespace = pod["metadata"]["namespace"]
     env: dict[str, str] = {}
+    for service in cluster.services:
+        linked = service["metadata"]["namespace"] == namespace and pod["spec"].get("enableServiceLinks", True)
+        if linked or objects.key(service) == "default/kubernetes":
+            env |= _service_variables(service)
     for source in container.get("envFrom", []):
         for kind in ("configMap", "secret"):
             if reference := source.get(f"{kind}Ref"):
@@ -91,6 +95,21 @@ def _environment(cluster: Cluster, pod: Object, container: Object) -> dict[str, 
         if value is not None:
             env[entry["name"]] = value
     return env
+
+
+def _service_variables(service: Object) -> dict[str, str]:
+    """Kubernetes's own, and those of Docker's links. A Service with no cluster IP has none."""
+    address, ports = service["spec"].get("clusterIP"), service["spec"].get("ports")
+    if address in (None, "", "None") or not ports:
+        return {}
+    found = {"SERVICE_HOST": address, "SERVICE_PORT": str(ports[0]["port"])}
+    for port in ports:
+        number, protocol = str(port["port"]), port["protocol"].lower()
+        url, link = f"{protocol}://{address}:{number}", f"PORT_{number}_{protocol}"
+        found.setdefault("PORT", url)
+        found |= {f"SERVICE_PORT_{port['name']}": number} if "name" in port else {}
+        found |= {link: url, f"{link}_PROTO": protocol, f"{link}_PORT": number, f"{link}_ADDR": address}
+    return {f"{objects.name(service)}_{name}".upper().replace("-", "_"): value for name, value in found.items()}
 
 
 def _resource(container: Object, reference: Object) -> str:

@@ -3,6 +3,7 @@
 from gpudrill.kubelet.container import Container
 from gpudrill.kubelet.probes import RunCommand
 from gpudrill.schema.objects import Object
+from gpudrill.sim import runtime_log
 
 SHORTEST_GRACE = 2
 POST_START_SECONDS = 600
@@ -42,6 +43,7 @@ def stop(container: Container, definition: Object, now: float, grace: float, why
     if not container.told_to_stop and (now >= container.term_at or now >= container.kill_at):
         container.told_to_stop = True
         container.kill_at = max(container.kill_at, now + SHORTEST_GRACE)
+        runtime_log.container_stopping(process, container.kill_at - now)
         process.signal("TERM")
     if now >= container.kill_at:
         process.signal("KILL")

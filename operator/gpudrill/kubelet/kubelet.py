@@ -15,7 +15,7 @@ from functools import partial
 from gpudrill.kube.client import STRATEGIC, TRANSIENT, ApiError, path_of
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.queue import WorkQueue
-from gpudrill.kubelet import node_status, pod_status
+from gpudrill.kubelet import journal, node_status, pod_status
 from gpudrill.kubelet.commands import Commands
 from gpudrill.kubelet.events import Events
 from gpudrill.kubelet.node import Node
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 RENEWALS_PER_LEASE = 4
 RENEWALS_PER_REPORT = 30  # a node whose status has not changed posts it every five minutes, in a small fleet
-LOGGED_REPEATS = 25  # then one in so many, since a node keeps a short journal
 LEASE_NAMESPACE = "kube-node-lease"
 
 
@@ -80,7 +79,7 @@ class Kubelet:
                 self._queue_if_changed(name, node_status.fingerprint(node))
             for uid, pod in node.pods.items() if node.alive else ():
                 if not pod.gone:
-                    self._queue_if_changed(f"{name} {uid}", (pod_status.fingerprint(pod), pod.deleting))
+                    self._queue_if_changed(f"{name} {uid}", (pod_status.fingerprint(pod), pod.deleting, pod.released))
         self._commands.follow(list(self._world.running()))
 
     def in_transition(self, matters: Callable[[Object], bool]) -> bool:
@@ -111,13 +110,7 @@ class Kubelet:
         count = self._events.emit(node, self._world.now, item, field_path, kind, reason, message)
         if message.startswith(("Liveness probe failed", "Startup probe failed")):
             self.changed_at = self._world.now  # the past must not leap over the moment when the probe gives up
-        if kind == "Warning" and (count < LOGGED_REPEATS or count % LOGGED_REPEATS == 0):
-            stamp = time.strftime("%m%d %H:%M:%S", time.gmtime(self._world.now))
-            text = (
-                f'I{stamp}.000000 event.go:389] "Event occurred" object="{objects.key(item)}" '
-                f'type="Warning" reason="{reason}" message="{message}"'
-            )
-            self._world.hosts[node].log(self._world.now, "kubelet", text.replace("\n", " "))
+        journal.event(self._world.hosts[node], self._world.now, item, kind, reason, message, count)
 
     def _notice_pod(self, pod: Object, gone: bool) -> None:
         if node := self.nodes.get(pod["spec"].get("nodeName", "")):
@@ -166,7 +159,7 @@ class Kubelet:
 
     async def _write_pod(self, node: Node, pod: Pod) -> None:
         path, uid = path_of("Pod", objects.key(pod.object)), pod.object["metadata"]["uid"]
-        release = pod.ended and pod.deleting
+        release = pod.released
         change = {"metadata": {"uid": uid}, "status": pod_status.status(pod, node.address, self._world.now)}
         try:
             self._wrote(await self._cluster.kube.patch(path + "/status", change, STRATEGIC))

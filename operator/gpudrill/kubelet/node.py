@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from gpudrill.kube.cluster import Cluster
-from gpudrill.kubelet import admission, eviction, pod_status, probes, resizing, syncing
+from gpudrill.kubelet import admission, eviction, journal, pod_status, probes, resizing, syncing
 from gpudrill.kubelet.pod import Emit, Pod
 from gpudrill.schema.devices import Device
 from gpudrill.schema.objects import Object
@@ -40,6 +40,7 @@ class Node:
         self.disk_pressure = False
         self._arrivals: dict[str, Object] = {}
         self._offered_at: dict[str, float] = {}
+        self._registered: set[str] = set()
         self._pressure_until = 0.0
         self._boots = len(self.host.boots)
         self._addresses = itertools.cycle(range(2, 255))
@@ -59,6 +60,8 @@ class Node:
             known.stale |= known.object["spec"] != pod["spec"] or any(
                 known.object["metadata"].get(field) != pod["metadata"].get(field) for field in ("labels", "annotations")
             )
+            if gone or ("deletionTimestamp" in pod["metadata"] and not known.deleting):
+                journal.pod_changed(self.host, self._world.now, pod, "REMOVE" if gone else "DELETE")
             known.object, known.gone = pod, gone
         elif gone:
             self._arrivals.pop(uid, None)
@@ -100,7 +103,7 @@ class Node:
             for container in pod.every_container:
                 if container.process:
                     container.process.end(137)
-            pod.ended, pod.sandbox = True, False
+            pod.ended, pod.sandbox, pod.nfs_volumes = True, False, []
 
     def _labels(self) -> Object | None:
         found: Object | None = (self.cluster.nodes.get(self.host.name) or {}).get("metadata", {}).get("labels")
@@ -127,6 +130,9 @@ class Node:
         offer = sharing.offered(self.host) or {}
         self.healthy = [device for device, healthy in offer.items() if healthy]
         counts = Counter(device.resource for device in offer)
+        for resource in sorted(counts.keys() - self._registered):
+            journal.plugin_registered(self.host, now, resource)
+        self._registered = set(counts)
         self._offered_at |= dict.fromkeys(counts, now)
         gone = {resource: 0 for resource, at in self._offered_at.items() if now - at > PLUGIN_GRACE_SECONDS}
         self.capacity |= gone | counts
@@ -149,6 +155,7 @@ class Node:
     def _admit(self, definition: Object, now: float) -> None:
         address = self.address if definition["spec"].get("hostNetwork") else self._free_address()
         pod = self.pods[definition["metadata"]["uid"]] = Pod(self, definition, address, now)
+        journal.pod_changed(self.host, now, definition, "ADD")
         self._step(pod, now, arriving=True)
 
     def _free_address(self) -> str:

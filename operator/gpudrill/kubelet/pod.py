@@ -11,6 +11,7 @@ from gpudrill.kubelet.container import Container, Role
 from gpudrill.schema.devices import Device
 from gpudrill.schema.objects import Object
 from gpudrill.schema.report import ContainerSpec
+from gpudrill.sim.host import Host
 from gpudrill.sim.process import Process
 
 SANDBOX_SECONDS = 0.4
@@ -29,6 +30,7 @@ class Runtime(Protocol):
     """What a pod needs from its node."""
 
     address: str
+    host: Host
     cluster: Cluster
     images: set[str]
     emit: Emit
@@ -54,6 +56,8 @@ class Pod:
         self.stale = True  # its spec, or something that it refers to, has changed
         self.mount_retry_at = now + SANDBOX_SECONDS
         self.mount_problem = ""
+        self.nfs_volumes: list[str] = []  # the names of those that are mounted for it
+        self.unmount_deadline = math.inf
         self.containers = [
             *(
                 self._container(entry, "sidecar" if entry.get("restartPolicy") == "Always" else "init")
@@ -92,6 +96,11 @@ class Pod:
     @property
     def deleting(self) -> bool:
         return self.gone or "deletionTimestamp" in self.object["metadata"]
+
+    @property
+    def released(self) -> bool:
+        """Whether its object may go. That waits for its volumes, though its phase is final once its containers end."""
+        return self.deleting and self.ended and not self.nfs_volumes
 
     @property
     def initialized(self) -> bool:

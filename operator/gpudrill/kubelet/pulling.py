@@ -42,7 +42,9 @@ def pull(container: Container, definition: Object, present: set[str], now: float
     present.add(name)
     took = "412ms (412ms including waiting)"
     container.announce(
-        "Normal", "Pulled", f'Successfully pulled image "{image}" in {took}. Image size: 92405371 bytes.'
+        "Normal",
+        "Pulled",
+        f'Successfully pulled image "{image}" in {took}. Image size: {images.size_bytes(image)} bytes.',
     )
     return True
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpudrill.kube.containers import container_spec
 from gpudrill.kube.references import Missing
 from gpudrill.kube.volumes import mount_of, mounts_of, refreshed
-from gpudrill.kubelet import hooks, probes, pulling
+from gpudrill.kubelet import hooks, journal, probes, pulling
 from gpudrill.kubelet.container import SYNC_SECONDS, Container, duration
 from gpudrill.kubelet.pod import Pod
 from gpudrill.schema.objects import Object
@@ -16,8 +16,22 @@ LONGEST_MOUNT_WAIT = 122
 
 
 def step(pod: Pod, now: float) -> None:
-    if pod.ended:
-        return
+    if not pod.ended:
+        _sync(pod, now)
+    if pod.ended and pod.nfs_volumes:
+        _unmount(pod, now)
+
+
+def _unmount(pod: Pod, now: float) -> None:
+    """A signal ends a process that waits for a hard mount, but nothing ends the kubelet's own wait for it."""
+    if pod.runtime.host.links.nfs_lost_at is None:
+        pod.nfs_volumes = []
+    elif now >= pod.unmount_deadline:
+        journal.unmount_timed_out(pod.runtime.host, now, pod.object, pod.nfs_volumes)
+        pod.unmount_deadline = now + LONGEST_MOUNT_WAIT
+
+
+def _sync(pod: Pod, now: float) -> None:
     for container in pod.every_container:
         if container.process and container.process.exit and not container.exit_seen:
             container.note_exit()
@@ -46,7 +60,7 @@ def _wind_down(pod: Pod, now: float) -> None:
     for container in first if now < pod.kill_at else running:
         _stop(pod, container, now, pod.kill_at - now, f"Stopping container {container.name}")
     if not any(container.running for container in running):
-        pod.ended, pod.sandbox = True, False
+        pod.ended, pod.sandbox, pod.unmount_deadline = True, False, now + LONGEST_MOUNT_WAIT
 
 
 def _stop(pod: Pod, container: Container, now: float, grace: float, why: str) -> None:
@@ -56,9 +70,13 @@ def _stop(pod: Pod, container: Container, now: float, grace: float, why: str) ->
 def _mount(pod: Pod, now: float) -> bool:
     if now < pod.mount_retry_at:
         return False
+    shared = []
     for volume in pod.object["spec"].get("volumes", []):
         try:
-            mount_of(pod.runtime.cluster, pod.object, volume, "/")
+            if mount_of(pod.runtime.cluster, pod.object, volume, "/").kind == "nfs":
+                if pod.runtime.host.links.nfs_lost_at is not None:
+                    raise Missing("mount failed: exit status 32\nOutput: mount.nfs: Connection timed out")
+                shared.append(volume["name"])
         except Missing as missing:
             problem = f'MountVolume.SetUp failed for volume "{volume["name"]}" : {missing}'
             last_look = pod.mount_retry_at - RETRY_SECONDS
@@ -66,7 +84,7 @@ def _mount(pod: Pod, now: float) -> bool:
                 pod.runtime.emit(pod.object, "", "Warning", "FailedMount", problem)
             pod.mount_problem, pod.mount_retry_at = problem, now + RETRY_SECONDS
             return False
-    pod.sandbox = True
+    pod.sandbox, pod.nfs_volumes = True, shared
     return True
 
 

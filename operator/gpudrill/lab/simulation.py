@@ -5,6 +5,7 @@ import time
 from gpudrill.content.library import Library
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.journal import Journal
+from gpudrill.kube import services
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
 from gpudrill.lab.children import Children
@@ -38,6 +39,7 @@ class Simulation(Core):
         self._present = time.time()
         self.world = World(plan_fleet(request.nodes), request.seed, self._present - request.past_seconds, launch)
         cluster.patience = self.world.pace.patience
+        self.world.routes = services.keep_routes(cluster)
         self.directory = Directory(cluster)
         self.directory.gpus_by_uuid = {
             gpu.uuid: gpu_subject(host.name, gpu.index) for host in self.world.hosts.values() for gpu in host.gpus

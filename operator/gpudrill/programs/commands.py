@@ -5,12 +5,14 @@ import math
 import re
 from collections.abc import Sequence
 
+from gpudrill.programs.options import NotModelled
 from gpudrill.sim.host import MEMORY_BYTES
 from gpudrill.sim.process import Process, Program
 
 SHELLS = ("sh", "bash", "ash", "dash")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SIZES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_STRESS_FLAGS = ("--cpu", "-c", "--vm", "-m", "--vm-bytes", "--vm-hang", "--vm-keep", "--timeout", "-t")
 _REACHED_SLEEP = 213
 _WAIT = (
     r"(?:exec )?(?:sleep (?P<number>\d{1,18}(?:\.\d+)?)(?P<unit>[smhd]?)|sleep inf(?:inity)?|tail -f /dev/null"
@@ -22,6 +24,10 @@ _BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
 
 class Service(Program):
     """The program of an image that the lab does not know: it answers every probe, and stops when asked."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        process.log("gpudrill: this image's program is not modelled. It idles, and passes every network probe.")
 
     def signal(self, name: str, task: int = 0) -> None:
         if name in ("TERM", "INT", "QUIT"):
@@ -71,6 +77,8 @@ class Stress(Sleep):
 
     def __init__(self, process: Process, argv: Sequence[str]) -> None:
         line = " ".join(argv).lower()
+        if unknown := [flag for flag in re.findall(r" (-[^ =]+)", line) if flag not in _STRESS_FLAGS]:
+            raise NotModelled(f"stress: {unknown[0]} is not modelled; {', '.join(_STRESS_FLAGS)} are")
         limit = re.search(r" (?:--timeout|-t)[ =](\d{1,9})([smhd]?)", line)
         super().__init__(process, int(limit[1]) * _UNITS[limit[2]] if limit else math.inf)
         hogs, cpus = (

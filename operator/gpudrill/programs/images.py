@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +10,15 @@ from functools import partial
 from gpudrill.programs import bulk_reader, commands, cuda, inference, notebook, operands, runner, trainer
 from gpudrill.programs.learning.contrastive import ContrastiveTrainer
 from gpudrill.programs.learning.finetuner import FineTuner
-from gpudrill.programs.options import BadArguments
-from gpudrill.programs.serving import client, embedding
+from gpudrill.programs.options import BadArguments, NotModelled
+from gpudrill.programs.serving import arguments, client, embedding
 from gpudrill.schema.report import ContainerSpec
 from gpudrill.sim.process import Process, Program
 
 log = logging.getLogger(__name__)
 
 SITE_REGISTRY = "registry.example"
+SERVER = "vllm/vllm-openai"
 _NAME = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
     rf"(?:(?P<registry>localhost(?::\d+)?|[\w-]+(?:\.[\w-]+)+(?::\d+)?|[\w-]+:\d+)/)?(?P<repository>{_NAME}(?:/{_NAME})*)"
@@ -26,6 +28,7 @@ _REFERENCE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    megabytes: float  # compressed, roughly
     tags: str  # a pattern of the tags that exist
     start: Callable[[Process], Program] | None = None  # None for an image whose default command is a shell
     work_key: Callable[[ContainerSpec], str] | None = None
@@ -37,35 +40,38 @@ _USUAL_TAGS = (
     r"\d.*|(latest|stable|unstable|testing|sid|edge|mainline|rolling|devel|musl|glibc|uclibc|alpine[\d.]*|perl"
     r"|bionic|focal|jammy|noble|buster|bullseye|bookworm|trixie)(-.+)?"
 )
-_SHELL_IMAGE = Image(_USUAL_TAGS)
-_SAMPLES = Image(r"(vectoradd|nbody|devicequery).*", cuda.sample_image, None, ("vectorAdd",))
+_SAMPLES = Image(100, r"(vectoradd|nbody|devicequery).*", cuda.sample_image, None, ("vectorAdd",))
+_SERVER_TAGS = r"(latest|nightly|v0\.\d+\.\d+(\.\d+|\.post\d+)?)(-.+)?"
+_PYTORCH_MB = 9400
 IMAGES = {
-    "ml/eval-runner": Image(r"1\.[0-2]\.\d", runner.Runner, runner.work_key),
-    "ml/trainer": Image(r"2\.[0-8]\.\d(-slim)?", trainer.Trainer, trainer.work_key),
-    "data/notebook": Image(r"3\.[0-2]\.\d", notebook.Notebook),
-    "ml/clip-trainer": Image(r"1\.[0-6]\.\d", ContrastiveTrainer, ContrastiveTrainer.work_key),
-    "ml/finetuner": Image(r"1\.[0-3]\.\d", FineTuner, FineTuner.work_key),
-    "data/export": Image(r"1\.[0-4]\.\d", bulk_reader.BulkReader, bulk_reader.work_key),
-    "vllm/vllm-openai": Image(r"latest|v0\.\d+\.\d+", inference.InferenceServer, inference.work_key),
-    "serving/llm-client": Image(r"3\.[0-5]\.\d", client.Client, client.work_key),
-    "ml/embed": Image(r"1\.[0-2]\.\d", embedding.Embedder, embedding.work_key),
+    "ml/eval-runner": Image(_PYTORCH_MB, r"1\.[0-2]\.\d", runner.Runner, runner.work_key),
+    "ml/trainer": Image(_PYTORCH_MB, r"2\.[0-8]\.\d(-slim)?", trainer.Trainer, trainer.work_key),
+    "data/notebook": Image(6100, r"3\.[0-2]\.\d", notebook.Notebook),
+    "ml/clip-trainer": Image(_PYTORCH_MB, r"1\.[0-6]\.\d", ContrastiveTrainer, ContrastiveTrainer.work_key),
+    "ml/finetuner": Image(_PYTORCH_MB, r"1\.[0-3]\.\d", FineTuner, FineTuner.work_key),
+    "data/export": Image(31, r"1\.[0-4]\.\d", bulk_reader.BulkReader, bulk_reader.work_key),
+    SERVER: Image(12_500, _SERVER_TAGS, inference.InferenceServer, inference.work_key),
+    "serving/llm-client": Image(64, r"3\.[0-5]\.\d", client.Client, client.work_key),
+    "ml/embed": Image(_PYTORCH_MB, r"1\.[0-2]\.\d", embedding.Embedder, embedding.work_key),
     "nvidia/k8s-device-plugin": Image(
-        _ANY_RELEASE, operands.plugin_image, None, ("nvidia-device-plugin", "gpu-feature-discovery")
+        130, _ANY_RELEASE, operands.plugin_image, None, ("nvidia-device-plugin", "gpu-feature-discovery")
     ),
-    "nvidia/gpu-operator": Image(_ANY_RELEASE, operands.validator_image, None, ("nvidia-validator",)),
-    "nvidia/k8s/dcgm-exporter": Image(_ANY_RELEASE, operands.exporter_image),
-    "nvidia/k8s/container-toolkit": Image(_ANY_RELEASE, operands.toolkit_image),
-    "nvidia/cloud-native/k8s-mig-manager": Image(_ANY_RELEASE, operands.MigManager),
+    "nvidia/gpu-operator": Image(190, _ANY_RELEASE, operands.validator_image, None, ("nvidia-validator",)),
+    "nvidia/k8s/dcgm-exporter": Image(170, _ANY_RELEASE, operands.exporter_image),
+    "nvidia/k8s/container-toolkit": Image(110, _ANY_RELEASE, operands.toolkit_image),
+    "nvidia/cloud-native/k8s-mig-manager": Image(150, _ANY_RELEASE, operands.MigManager),
     "nvidia/k8s/cuda-sample": _SAMPLES,
     "nvidia/samples": _SAMPLES,
-    "cuda-vector-add": Image(_ANY_RELEASE, cuda.VectorAdd),
-    "nvidia/cuda": Image(r"\d+\.\d+(\.\d+)?-(cudnn\d*-)?(base|runtime|devel)-.+"),
-    "nginx": Image(_USUAL_TAGS, commands.Service, None, ("nginx",)),
-    "busybox": _SHELL_IMAGE,
-    "ubuntu": _SHELL_IMAGE,
-    "alpine": _SHELL_IMAGE,
-    "debian": _SHELL_IMAGE,
+    "cuda-vector-add": Image(1100, _ANY_RELEASE, cuda.VectorAdd),
+    "nvidia/cuda": Image(92, r"\d+\.\d+(\.\d+)?-(cudnn\d*-)?(base|runtime|devel)-.+"),
+    "nginx": Image(62, _USUAL_TAGS, commands.Service, None, ("nginx",)),
+    "busybox": Image(2.2, _USUAL_TAGS),
+    "ubuntu": Image(29, _USUAL_TAGS),
+    "alpine": Image(3.8, _USUAL_TAGS),
+    "debian": Image(49, _USUAL_TAGS),
 }
+_UNKNOWN_MB = 90
+_CUDA_MB = {"-runtime-": 1500, "-devel-": 3900}
 
 
 def repository(image: str) -> str:
@@ -88,6 +94,14 @@ def full_name(image: str) -> str:
     return image if found["tag"] or "@" in image else f"{image}:latest"
 
 
+def size_bytes(image: str) -> int:
+    """No two images are of quite the same size."""
+    known = IMAGES.get(repository(image))
+    usual = known.megabytes if known else _UNKNOWN_MB
+    megabytes = next((size for kind, size in _CUDA_MB.items() if "nvidia/cuda:" in image and kind in image), usual)
+    return int(megabytes * (1e6 + zlib.crc32(full_name(image).encode()) % 20_011))
+
+
 def pull_error(image: str) -> str | None:
     """Why pulling fails. Only tags of known images and names in the site's own registry can be missing."""
     found = _REFERENCE.fullmatch(image)
@@ -108,6 +122,8 @@ def _own_program(spec: ContainerSpec) -> Image | None:
     image = IMAGES.get(repository(spec.image))
     if image is None or image.start is None:
         return None
+    if repository(spec.image) == SERVER:
+        return None if arguments.arguments(spec) is None else image
     # `kubectl run NAME --image=IMAGE -- COMMAND` sets only args. They replace the default command of an image
     # that takes no arguments.
     takes_arguments = image.work_key or (spec.args and spec.args[0].startswith("-"))
@@ -133,6 +149,9 @@ def _contained(process: Process, work: Callable[..., Program | None], *arguments
     except BadArguments as error:
         process.log(str(error))
         process.end(2)
+    except NotModelled as error:
+        process.log(f"gpudrill: {error}")
+        process.end(2)
     except Exception as error:
         log.exception("the program of %s failed", process.spec.pod)
         process.log(f"gpudrill: the lab cannot run this container: {error!r}")
@@ -143,6 +162,8 @@ def _contained(process: Process, work: Callable[..., Program | None], *arguments
 def _choose(process: Process) -> Program:
     spec = process.spec
     if (image := _own_program(spec)) and image.start:
+        if not image.work_key and (ignored := (*spec.command[1:], *spec.args)):
+            process.log(f"gpudrill: this program's arguments are not modelled, and change nothing: {' '.join(ignored)}")
         return image.start(process)
     argv, known = [*spec.command, *spec.args], repository(spec.image) in IMAGES
     if spec.command or (argv and (known or not argv[0].startswith("-"))):
@@ -150,6 +171,12 @@ def _choose(process: Process) -> Program:
     if known or spec.stdin:
         return commands.command_program(process, ["sh"])
     return commands.Service(process)
+
+
+def served_port(spec: ContainerSpec) -> int | None:
+    """Where the container takes requests, if it is an inference server that can start."""
+    port = arguments.parse(spec).port if repository(spec.image) == SERVER and work_key(spec) else 0
+    return port if 0 < port < 2**16 else None
 
 
 def work_key(spec: ContainerSpec) -> str | None:

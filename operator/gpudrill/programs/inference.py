@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpudrill.programs import cuda
-from gpudrill.programs.serving.arguments import parse
+from gpudrill.programs.serving.arguments import EVERY_ADDRESS, arguments, parse
 from gpudrill.programs.serving.engine import Engine, Flow, Served
 from gpudrill.programs.serving.loading import API_SERVER, ENGINE_CORE, CannotStart, Loading, say
 from gpudrill.programs.serving.metrics import Metrics, first_token_seconds
@@ -47,7 +47,7 @@ class InferenceServer(Program):
             say(process, ENGINE_CORE, "core.py:708", cuda.in_torch(error), "ERROR")
             process.end(1)
             return
-        release = re.search(r":v([\d.]+)", process.spec.image)
+        release = re.search(r":v(\d+(?:\.\d+)+)", process.spec.image)
         say(
             process,
             API_SERVER,
@@ -142,12 +142,12 @@ class InferenceServer(Program):
             self.process.end(0 if self.engine else 1)
 
     def answers(self, port: int, path: str | None) -> int | None:
-        if port != self.options.port or not self.engine:
+        if port != self.options.port or self.options.host not in EVERY_ADDRESS or not self.engine:
             return None
-        return 200 if path in (None, "/health", "/metrics", "/v1/models") else 404
+        return 200 if path in (None, "/health", "/ping", "/version", "/metrics", "/v1/models") else 404
 
     def tasks(self) -> list[Task]:
-        command = "/usr/bin/python3 /usr/local/bin/vllm serve " + " ".join(self.process.spec.args)
+        command = "/usr/bin/python3 /usr/local/bin/vllm serve " + " ".join(arguments(self.process.spec) or ())
         gpus = self.process.spec.gpus
         stack = (
             ("execute_model (vllm/v1/worker/gpu_worker.py:447)", "run_busy_loop (vllm/v1/engine/core.py:728)")

@@ -138,7 +138,9 @@ def exporter_image(process: Process) -> Program:
         "Kubernetes metrics collection enabled!",
         "Starting webserver",
     )
-    return Daemon(process, "dcgm-exporter", *(f'time={{time}} level=INFO msg="{text}"' for text in said))
+    daemon = Daemon(process, "dcgm-exporter", *(f'time={{time}} level=INFO msg="{text}"' for text in said))
+    process.memory_bytes = 4.3e8  # it holds a DCGM host engine
+    return daemon
 
 
 def toolkit_image(process: Process) -> Program:

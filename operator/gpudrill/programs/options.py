@@ -9,6 +9,10 @@ class BadArguments(Exception):
     """The program would print this and exit with status 2."""
 
 
+class NotModelled(Exception):
+    """The real program may well take these arguments, so the lab says in its own name that it does not."""
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, add_help=False)
@@ -17,11 +21,30 @@ class Parser(argparse.ArgumentParser):
         raise BadArguments(f"{self.format_usage()}{self.prog}: error: {message}")
 
     def read(self, args: Sequence[str]) -> argparse.Namespace:
-        options = self.parse_args(list(args))
+        options, rest = self.parse_known_args(list(args))
+        if rest:
+            self.reject(rest)
         for name, value in vars(options).items():
             if value == []:  # what argparse makes of `--name=--`
                 self.error(f"argument --{name.replace('_', '-')}: expected one argument")
         return options
+
+    def reject(self, unknown: Sequence[str]) -> NoReturn:
+        self.error(f"unrecognized arguments: {' '.join(unknown)}")
+
+
+class Imitation(Parser):
+    """For a program that exists outside the lab, and has more options and values than these."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog)
+        self.allow_abbrev = False  # what is unambiguous among our options may not be among all of them
+
+    def error(self, message: str) -> NoReturn:
+        raise NotModelled(f"{self.prog}: {message}. The lab models only this much:\n{self.format_usage().rstrip()}")
+
+    def reject(self, unknown: Sequence[str]) -> NoReturn:
+        self.error(f"{unknown[0].partition('=')[0]} is not modelled")
 
 
 def count(text: str) -> int:

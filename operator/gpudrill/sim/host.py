@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from gpudrill.schema.devices import MigInstance
 from gpudrill.schema.snapshot import LogLine, MemoryErrors, ServiceSnapshot, XidEvent
-from gpudrill.schema.software import FIRST_RELEASE, RELEASES, Software
-from gpudrill.sim import stack
+from gpudrill.schema.software import FIRST_RELEASE, GCC_PACKAGE, GCC_VERSION, RELEASES, Software
+from gpudrill.sim import runtime_log, stack
 from gpudrill.sim.fleet import GPUS_PER_NODE, NodePlan
 from gpudrill.sim.links import Links, Port
 
@@ -20,8 +20,8 @@ DRIVER_VERSION = FIRST_RELEASE
 CUDA_VERSION = RELEASES[FIRST_RELEASE]
 KERNEL_VERSION = "6.8.0-79-generic"
 KERNEL_BANNER = (
-    f"Linux version {KERNEL_VERSION} (buildd@lcy02-amd64-049) (x86_64-linux-gnu-gcc-13 (Ubuntu 13.3.0-6ubuntu2~24.04) "
-    "13.3.0, GNU ld (GNU Binutils for Ubuntu) 2.42) #79-Ubuntu SMP PREEMPT_DYNAMIC Tue Aug 12 14:42:46 UTC 2025"
+    f"Linux version {KERNEL_VERSION} (buildd@lcy02-amd64-049) (x86_64-linux-gnu-gcc-13 ({GCC_PACKAGE}) {GCC_VERSION}, "
+    "GNU ld (GNU Binutils for Ubuntu) 2.42) #79-Ubuntu SMP PREEMPT_DYNAMIC Tue Aug 12 14:42:46 UTC 2025"
 )
 CPUS = 224
 MEMORY_BYTES = 2_164_170_000 * 1000
@@ -135,7 +135,13 @@ class Host:
     def log(self, at: float, unit: str, text: str, priority: int = 6) -> None:
         pid = 1 if unit == "systemd" else self.services[unit].pid if unit in self.services else 0
         self.journal.append(LogLine(at, unit, text, priority, pid))
-        del self.journal[:-JOURNAL_LINES]
+        if len(self.journal) > JOURNAL_LINES:
+            self._rotate()
+
+    def _rotate(self) -> None:
+        """The kubelet's and containerd's old lines go first, so that a crowd of pods does not push out an Xid."""
+        old, recent = self.journal[: -JOURNAL_LINES // 2], self.journal[-JOURNAL_LINES // 2 :]
+        self.journal = [line for line in old if line.unit not in runtime_log.UNITS][-JOURNAL_LINES // 4 :] + recent
 
     def set_service(self, name: str, active: bool, at: float) -> None:
         description, command = SERVICES[name]
@@ -148,6 +154,8 @@ class Host:
             name, description, command, active, at, self.take_pids(9) if active else 0
         )
         self.log(at, "systemd", f"{'Started' if active else 'Stopped'} {name}.service - {description}.")
+        if active:
+            runtime_log.service_started(self, name, at)
 
     def raise_xid(self, at: float, gpu: Gpu, code: int, message: str) -> None:
         if not gpu.introduced:

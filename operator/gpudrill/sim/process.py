@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpudrill.schema.devices import Device
 from gpudrill.schema.report import ContainerSpec, Measured
 from gpudrill.schema.snapshot import Sample
-from gpudrill.sim import sharing
+from gpudrill.sim import runtime_log, sharing
 from gpudrill.sim.host import CPUS, MEMORY_BYTES, Host
 from gpudrill.sim.storage import Reader
 
@@ -109,6 +109,7 @@ class Process:
         self.program = Program(self)
         self.started_at = world.now
         self.exit: Exit | None = None
+        self.launched = False  # the container runtime has seen it start
         self.on_host = False  # started from the node's shell and not by the kubelet
         self.ready: bool | None = None  # whether its pod is one of a Service's endpoints; None with no kubelet to say
         self.doomed = False  # whatever ends it from now on only carries out what the model had decided
@@ -202,6 +203,8 @@ class Process:
                 self.program.interrupted()
             self.world.exits += 1
             self.exit = Exit(code, reason or ("Error" if code else "Completed"), self.world.now, message)
+            if self.launched:
+                runtime_log.container_ended(self, self.exit)
 
     def signal(self, name: str, task: int = 0) -> None:
         if self.exit is not None:

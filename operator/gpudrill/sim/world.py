@@ -12,7 +12,7 @@ import numpy as np
 from gpudrill.schema.effects import Loss
 from gpudrill.schema.pace import Pace
 from gpudrill.schema.report import ContainerSpec, NodeReport
-from gpudrill.sim import boot, stack, traffic
+from gpudrill.sim import boot, runtime_log, stack, traffic
 from gpudrill.sim.fleet import GPUS_PER_NODE, NodePlan
 from gpudrill.sim.host import CPUS, Host
 from gpudrill.sim.physics import GpuPhysics
@@ -23,6 +23,7 @@ SYSTEM_CORES = 0.9
 SYSTEM_WRITE_RATE = 4e5
 
 Launcher = Callable[[Process], Program]
+Routes = dict[str, dict[int, dict[str, int]]]  # by a Service's key, its port and a pod's uid: the port on that pod
 
 
 class Routine(Protocol):
@@ -46,6 +47,7 @@ class World:
             self.racks[plan.rack].append(plan.name)
         self.shared: dict[str, Any] = {}  # what programs keep between them: rendezvous and checkpoints
         self.routines: dict[str, Routine] = {}
+        self.routes: Routes | None = None  # with no cluster to say, a workload is reached by its own name
         self.work_done: dict[str, float] = defaultdict(float)  # GPU-seconds at full speed, by piece of work
         self.losses: list[Loss] = []
         self.acting = False
@@ -79,6 +81,13 @@ class World:
             process.end(128, "StartError", error)
         else:
             process.program = self._launch(process)
+        if process.exit and process.exit.reason == "StartError":
+            runtime_log.container_failed_to_start(process, process.exit.message)
+        else:
+            runtime_log.container_started(process)
+            if process.exit:
+                runtime_log.container_ended(process, process.exit)
+            process.launched = True
 
     def running(self) -> Iterator[Process]:
         for host in self.hosts.values():

@@ -1,7 +1,7 @@
 """A service that calls an inference server. Its arguments describe both its users and its own settings.
 
-Calls are spread evenly over the Ready pods of the workload that the URL names, as a Service would spread them, and
-one that does not listen refuses its share. A call that times out is tried again at once while it has retries left,
+Calls are spread evenly over the Ready pods behind the Service that the URL names, and one that does not listen refuses
+its share. A call that times out is tried again at once while it has retries left,
 and keeps its place among the `--concurrency` calls in flight.
 """
 
@@ -11,7 +11,7 @@ import re
 import time
 
 from gpudrill.programs.inference import InferenceServer, Reply
-from gpudrill.programs.options import Parser, count
+from gpudrill.programs.options import NotModelled, Parser, count
 from gpudrill.programs.serving.engine import Flow
 from gpudrill.programs.serving.metrics import share_within
 from gpudrill.schema.report import ContainerSpec
@@ -26,7 +26,7 @@ RETRY_SECONDS = 0.1
 SYSTEM_PROMPT_TOKENS = 120
 CHANCE = 0.04
 OUTCOMES = ("on_time", "slow", "timeout", "error")
-_URL = re.compile(r"http://([\w-]+)(?:\.([\w-]+)[\w.]*)?:(\d{1,5})(?:/.*)?")
+_URL = re.compile(r"http://(?![\d.]+(?:[:/]|$))([\w-]+)(?:\.([\w-]+)[\w.]*)?(?::(\d{1,5}))?(?:/.*)?")
 
 
 def _amount(text: str) -> float:
@@ -62,9 +62,9 @@ class Client(Program):
         super().__init__(process)
         self.options = parse(process.spec)
         self.key = work_key(process.spec)
-        found = _URL.fullmatch(self.options.url)
-        self._workload = f"{found[2] or process.spec.namespace}/{found[1]}" if found else None
-        self._port = int(found[3]) if found else 0
+        if not (found := _URL.fullmatch(self.options.url)):
+            raise NotModelled("a --url other than http://SERVICE[.NAMESPACE][:PORT] is not modelled")
+        self._service, self._port = f"{found[2] or process.spec.namespace}/{found[1]}", int(found[3] or 80)
         self._phase = process.world.rng.uniform(0, math.tau)
         self._owed = 0.0  # calls that wait to be tried again
         self._retrying = 0.0  # attempts a second that are retries
@@ -79,13 +79,13 @@ class Client(Program):
         fresh = options.rate * (1 + 0.05 * math.sin(world.now / 400 + self._phase) + world.rng.gauss(0, 0.015))
         attempts = fresh + self._retrying
         endpoints = [
-            found.program
+            (found.program, port)
             for found in world.running()
             if isinstance(found.program, InferenceServer)
-            and found.spec.workload == self._workload
+            and (port := self._port_on(found))
             and found.program.is_endpoint
         ]
-        servers = [server for server in endpoints if server.answers(self._port, None)]
+        servers = [server for server, port in endpoints if server.answers(port, None)]
         replies = []
         for server in servers:
             flows = self._flows(attempts / len(endpoints), self._retrying / (attempts or 1))
@@ -103,6 +103,12 @@ class Client(Program):
         self._plan_retries(fresh, shares, seconds)
         if world.now - self._logged[0] >= LOG_SECONDS:
             self._log_calls()
+
+    def _port_on(self, server: Process) -> int | None:
+        """Where the Service sends our calls on this server's pod, if it sends any there."""
+        if (routes := self.process.world.routes) is None:
+            return self._port if server.spec.workload == self._service else None
+        return routes.get(self._service, {}).get(self._port, {}).get(server.spec.pod_uid)
 
     def _flows(self, rate: float, retried: float) -> list[Flow]:
         """One replica's calls. Chance varies their number and their length."""
@@ -152,7 +158,10 @@ class Client(Program):
         self._logged = (now, dict(self._totals))
         counts = {name: round(total) - round(before[name]) for name, total in self._totals.items()}
         if refused := round(self._refused):
-            self._say("ERROR", f"{refused} calls to {self.options.url} failed: [Errno 111] Connection refused")
+            routes = self.process.world.routes
+            named = routes is None or self._service in routes
+            error = "[Errno 111] Connection refused" if named else "[Errno -2] Name or service not known"
+            self._say("ERROR", f"{refused} calls to {self.options.url} failed: {error}")
         self._refused = 0
         failed = counts["timeout"] + counts["error"]
         self._say(

@@ -13,6 +13,7 @@ from gpudrill.programs.serving.arguments import Size
 
 MEMORY_BYTES_PER_SECOND = 2.6e12  # what one H100 achieves
 FLOPS = 4.5e14
+LAUNCH_SECONDS = 4e-4  # of one layer's kernels
 ATTENTION_TOKENS = 60_000  # the prompt length at which attention costs as much as the rest of the model
 PREEMPTING_FROM = 0.85  # of the cache
 MOST_PREEMPTIONS = 0.5  # for each request
@@ -51,6 +52,7 @@ class Engine:
     most_requests: int
     longest: int
     caches_prefixes: bool
+    eager: bool = False  # it has no CUDA graphs, so the CPU launches each kernel
     wait: float = 0  # in the queue, for a request that arrives now
     token_seconds: float = 0
     busy: float = 0  # the share of its time that goes to requests' own work
@@ -59,6 +61,11 @@ class Engine:
     served: list[Served] = field(default_factory=list)
     _pace: float = 0.01  # `token_seconds` and `cache_use` of late, which the next tick starts from
     _pressure: float = 0
+
+    @property
+    def step_seconds(self) -> float:
+        """With an empty batch."""
+        return max(self.size.weight_bytes / MEMORY_BYTES_PER_SECOND, self.eager * self.size.layers * LAUNCH_SECONDS)
 
     @property
     def preemptions_each(self) -> float:
@@ -88,7 +95,7 @@ class Engine:
             ]
         work, tokens, held = _totals(served)
         self.served, self.busy = served, work / power
-        self.token_seconds = self.size.weight_bytes / MEMORY_BYTES_PER_SECOND / max(power - work, 1e-9)
+        self.token_seconds = self.step_seconds / max(power - work, 1e-9)
         self.running = tokens * self.token_seconds
         self.cache_use = min(held * self.token_seconds / self.cache_tokens, 1)
         step = min(seconds / SETTLING_SECONDS, 0.5)
@@ -112,7 +119,7 @@ class Engine:
         """What these flows ask, over what the engine can do with its batch or its cache full."""
         work, tokens, held = _totals(served)
         steps = max(tokens / self.most_requests, held / self.cache_tokens)
-        return (work + steps * self.size.weight_bytes / MEMORY_BYTES_PER_SECOND) / power
+        return (work + steps * self.step_seconds) / power
 
     def _serve(self, flow: Flow, wait: float) -> Served:
         left = flow.timeout - wait

@@ -112,10 +112,9 @@ class Loading:
         self._say(
             "kv_cache_utils.py:1091", f"Maximum concurrency for {longest:,} tokens per request: {tokens / longest:.2f}x"
         )
-        self._process.gpu_memory_mib = (
-            int(self._total * 1024 * options.gpu_memory_utilization) + CONTEXT_MIB + GRAPHS_MIB
-        )
-        return Engine(size, tokens, options.max_num_seqs, longest, options.enable_prefix_caching)
+        graphs = 0 if options.enforce_eager else GRAPHS_MIB
+        self._process.gpu_memory_mib = int(self._total * 1024 * options.gpu_memory_utilization) + CONTEXT_MIB + graphs
+        return Engine(size, tokens, options.max_num_seqs, longest, options.enable_prefix_caching, options.enforce_eager)
 
     def _say(self, source: str, text: str) -> None:
         say(self._process, ENGINE_CORE, source, text)

@@ -1,0 +1,73 @@
+"""Services: the one in front of a team's inference server, and where each sends its calls."""
+
+import contextlib
+import itertools
+
+from gpudrill.kube.cluster import Cluster
+from gpudrill.kube.containers import container_spec
+from gpudrill.kube.references import Missing
+from gpudrill.programs import images
+from gpudrill.schema import objects
+from gpudrill.schema.objects import Object
+from gpudrill.sim.world import Routes
+
+
+def in_front_of(cluster: Cluster, workload: Object) -> list[Object]:
+    """The Service that a team would have made for a workload, if it serves a model."""
+    metadata, template = workload["metadata"], workload["spec"]["template"]
+    selector = template.get("metadata", {}).get("labels") or {"job-name": metadata["name"]}
+    for container in template["spec"]["containers"]:
+        with contextlib.suppress(Missing):
+            spec = container_spec(cluster, {"metadata": metadata, "spec": {}}, container)
+            if port := images.served_port(spec):
+                return [
+                    {
+                        "apiVersion": "v1",
+                        "kind": "Service",
+                        "metadata": {key: metadata[key] for key in ("name", "namespace")},
+                        "spec": {"selector": selector, "ports": [{"name": "http", "port": port, "targetPort": port}]},
+                    }
+                ]
+    return []
+
+
+def keep_routes(cluster: Cluster) -> Routes:
+    """A table that follows the cluster's Services and pods from now on, as kube-proxy's would."""
+    routes: Routes = {}
+
+    def route(service: Object, pod: Object, gone: bool) -> None:
+        selector, metadata = service["spec"].get("selector"), pod["metadata"]
+        if service["metadata"]["namespace"] != metadata["namespace"]:
+            return
+        selected = not gone and selector and selector.items() <= metadata.get("labels", {}).items()
+        for port in _tcp_ports(service):
+            targets = routes[objects.key(service)][port["port"]]
+            targets.pop(metadata["uid"], None)
+            if selected and (target := _target_port(port, pod)):
+                targets[metadata["uid"]] = target
+
+    def notice_service(service: Object, gone: bool) -> None:
+        routes.pop(objects.key(service), None)
+        if not gone:
+            routes[objects.key(service)] = {port["port"]: {} for port in _tcp_ports(service)}
+            for pod in cluster.pods:
+                route(service, pod, False)
+
+    def notice_pod(pod: Object, gone: bool) -> None:
+        for service in cluster.services:
+            route(service, pod, gone)
+
+    cluster.services.listen(notice_service)
+    cluster.pods.listen(notice_pod)
+    return routes
+
+
+def _tcp_ports(service: Object) -> list[Object]:
+    return [port for port in service["spec"].get("ports", []) if port.get("protocol", "TCP") == "TCP"]
+
+
+def _target_port(port: Object, pod: Object) -> int | None:
+    if isinstance(target := port["targetPort"], int):
+        return target
+    declared = itertools.chain.from_iterable(container.get("ports", []) for container in pod["spec"]["containers"])
+    return next((entry["containerPort"] for entry in declared if entry.get("name") == target), None)

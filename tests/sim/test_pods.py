@@ -1,0 +1,136 @@
+"""What the simulated kubelet does about Services and hung mounts, and what it leaves in the journal."""
+
+import pytest
+
+import worlds
+from bench_cluster import BenchCluster
+from gpudrill.content import library
+from gpudrill.kube import services
+from gpudrill.schema import objects
+from gpudrill.schema.actions import NodeAction
+from gpudrill.sim import parameters
+from gpudrill.sim.actions import act
+from pods import SLEEP, limits, mounted, pod
+
+NODE = "gpu-05"
+NFS = {"nfs": {"server": "nfs.storage.example", "path": "/datasets"}}
+
+
+@pytest.fixture
+def lab():
+    lab = BenchCluster(worlds.new_world())
+    lab.world.routes = services.keep_routes(lab.cluster)
+    worlds.device_plugin(lab.world, NODE)
+    return lab
+
+
+def tick(lab, seconds):
+    for _ in range(seconds):
+        worlds.run(lab.world, 1)
+        lab._step(lab.kubelets[NODE])
+
+
+def run(lab, name, spec, **metadata):
+    metadata |= {"name": name, "namespace": "serving"}
+    item = lab.store({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {}})
+    lab._bind(item, NODE)
+    tick(lab, 3)
+    return lab.kubelets[NODE].pods[item["metadata"]["uid"]]
+
+
+def delete(lab, running):
+    metadata = running.object["metadata"] | {"deletionTimestamp": objects.timestamp(lab.world.now)}
+    lab.kubelets[NODE].notice(running.object | {"metadata": metadata}, False)
+
+
+def journal(lab, unit):
+    return "\n".join(line.text for line in lab.world.hosts[NODE].journal if line.unit == unit)
+
+
+def service(lab, name, address, namespace="serving", **spec):
+    ports = [{"name": "http", "port": 80, "targetPort": 8000, "protocol": "TCP"}]
+    metadata = {"name": name, "namespace": namespace}
+    return lab.store({"kind": "Service", "metadata": metadata, "spec": {"clusterIP": address, "ports": ports} | spec})
+
+
+def test_a_pod_outlasts_its_containers_while_its_mount_hangs(lab):
+    stuck, local = run(lab, "stuck", mounted(NFS)), run(lab, "local", pod(SLEEP))
+    parameters.inject(lab.world, "node.hung_mounts", NODE)
+    late = run(lab, "late", mounted(NFS))
+    delete(lab, stuck)
+    delete(lab, local)
+    tick(lab, 160)
+    assert [objects.name(item) for item in lab.cluster.pods] == ["stuck", "late"]
+    assert (stuck.phase, stuck.containers[0].process.exit.code, late.phase) == ("Failed", 137, "Pending")
+    assert "mount.nfs: Connection timed out" in late.mount_problem
+    assert 'err="mounted volumes=[v]: context deadline exceeded" pod="serving/stuck"' in journal(lab, "kubelet")
+    act(lab.world, NODE, NodeAction("reboot"))
+    tick(lab, 25)
+    assert [objects.name(item) for item in lab.cluster.pods] == ["late"]
+    assert late.phase == "Running"
+
+
+def test_the_journal_follows_what_the_node_did(lab):
+    web = run(lab, "web", pod(SLEEP))
+    hog = run(lab, "hog", pod({"command": ["stress", "--vm", "1"]} | limits(memory="10Mi")))
+    broken = run(lab, "broken", pod({"command": ["no such"]}))
+    delete(lab, web)
+    tick(lab, 32)
+    web, hog, broken = (found.containers[0].process.spec.id for found in (web, hog, broken))
+    kubelet, containerd = journal(lab, "kubelet"), journal(lab, "containerd").replace("\\", "")
+    story = ["SyncLoop ADD", '"ContainerStarted"', "SyncLoop DELETE", "gracePeriod=30", '"ContainerDied"', "REMOVE"]
+    about_web = [line for line in kubelet.splitlines() if "serving/web" in line]
+    assert all(words in line for words, line in zip(story, about_web, strict=True))
+    assert f'containerID="{web}" exitCode=137' in kubelet
+    for words in (f'StopContainer for "{web}"', f'OOM event container_id:"{hog}"', f'for "{broken}" failed'):
+        assert words in containerd
+    assert f'"{broken}" returns successfully' not in containerd
+
+
+def test_a_container_has_the_variables_of_the_api_server_and_of_its_namespaces_services(lab):
+    service(lab, "kubernetes", "10.96.0.1", "default")
+    service(lab, "chat-api", "10.96.0.9")
+    service(lab, "headless", "None")
+    service(lab, "elsewhere", "10.96.0.7", "vision")
+    own = {"env": [{"name": "CHAT_API_PORT", "value": "mine"}, {"name": "AT", "value": "$(CHAT_API_SERVICE_HOST)"}]}
+    linked, unlinked = (
+        run(lab, f"links-{links}", pod(SLEEP | own, enableServiceLinks=links)).containers[0].process.spec.env
+        for links in (True, False)
+    )
+    assert {name: value for name, value in linked.items() if not name.startswith("KUBERNETES_")} == {
+        "CHAT_API_SERVICE_HOST": "10.96.0.9",
+        "CHAT_API_SERVICE_PORT": "80",
+        "CHAT_API_SERVICE_PORT_HTTP": "80",
+        "CHAT_API_PORT": "mine",
+        "CHAT_API_PORT_80_TCP": "tcp://10.96.0.9:80",
+        "CHAT_API_PORT_80_TCP_PROTO": "tcp",
+        "CHAT_API_PORT_80_TCP_PORT": "80",
+        "CHAT_API_PORT_80_TCP_ADDR": "10.96.0.9",
+        "AT": "10.96.0.9",
+    }
+    assert (unlinked["KUBERNETES_SERVICE_HOST"], unlinked["KUBERNETES_PORT"]) == ("10.96.0.1", "tcp://10.96.0.1:80")
+    assert "CHAT_API_SERVICE_HOST" not in unlinked
+
+
+def test_calls_go_where_the_service_sends_them(lab):
+    server = run(lab, "any-name", pod({"image": "vllm/vllm-openai"} | limits(gpus=1)), labels={"app": "chat"})
+    args = ("--url=http://chat.serving/v1", "--name=chat")
+    client = worlds.start(lab.world, "gpu-06", "serving/llm-client:3.4.0", "client", args=args)
+
+    def errors():
+        tick(lab, 12)
+        client.lines.clear()
+        tick(lab, 12)
+        return {line.rpartition("] ")[2] for _, line in client.lines if "ERROR" in line}
+
+    assert errors() == {"Name or service not known"}
+    service(lab, "chat", "10.96.0.9", selector={"app": "chat"})
+    assert errors() == set()
+    server.object["metadata"]["labels"] = {"app": "quarantined"}
+    lab.cluster.pods.apply(server.object, False)
+    assert errors() == {"Connection refused"}
+
+
+def test_only_inference_servers_get_a_service(lab):
+    made = [found for item in library.load().workloads.values() for found in services.in_front_of(lab.cluster, item)]
+    assert sorted(map(objects.key, made)) == ["serving/chat-api", "serving/moderation-api", "serving/summary-api"]
