@@ -53,3 +53,19 @@ def test_one_fitting_rule_opens_a_closed_namespace(rule, allowed):
 )
 def test_a_policy_that_does_not_isolate_the_pod_blocks_nothing(other):
     assert policies.admits_prometheus([other], POD, 9400)
+
+
+@pytest.mark.parametrize(
+    ("cidr", "allowed"),
+    [
+        ("10.244.00.0/16", True),
+        ("010.0244.0.0/016", True),
+        ("10.0245.0.0/16", False),
+        ("0.0.0.0/0", True),
+        ("::ffff:10.244.0.0/112", True),
+        ("::/0", False),
+        ("FD00::/08", False),
+    ],
+)
+def test_a_network_is_read_as_leniently_as_kubernetes_reads_it(cidr, allowed):
+    assert policies.admits_prometheus([policy({"from": [{"ipBlock": {"cidr": cidr}}]})], POD, 9400) == allowed

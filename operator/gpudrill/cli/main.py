@@ -1,10 +1,11 @@
 """The entry point. Commands import what they need when they run, which keeps every start quick."""
 
+import errno
 import os
 import signal
 import sys
 
-from gpudrill.schema.errors import GpudrillError
+from gpudrill.schema.errors import GpudrillError, UsageError
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -53,4 +54,4 @@ def main() -> None:
         os._exit(BROKEN_PIPE)
     except OSError as error:
         print(f"gpudrill: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.", file=sys.stderr)
-        sys.exit(GpudrillError.exit_status)
+        sys.exit((UsageError if error.errno == errno.ENAMETOOLONG else GpudrillError).exit_status)

@@ -72,7 +72,7 @@ def _cells(row: Row, labels: Sequence[str]) -> list[str]:
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 1000 and math.isfinite(value) else f"{value:.4g}"
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e21 else f"{value:.4g}"
 
 
 def _summary(row: Row) -> list[str]:
@@ -80,16 +80,22 @@ def _summary(row: Row) -> list[str]:
     return [_number(value) for value in (values[0], min(values), max(values), values[-1])]
 
 
+def _finite(row: Row) -> list[tuple[float, float]]:
+    return [(at, float(value)) for at, value in row["values"] if math.isfinite(float(value))]
+
+
 def _graph(rows: Sequence[Row]) -> None:
     """Each series has a letter as well as a colour, unless there are too many to tell apart."""
     import plotext
 
     figure, now, drawn = plotext.figure, time.time(), list[float]()
+    # Drawn at their own size, the span of two large values overflows, and that of two small ones vanishes.
+    scale = max((abs(value) for row in rows[:MOST_ROWS] for _, value in _finite(row)), default=0) or 1
     plotext.terminal.limit(False, False)
     figure.plot_size(output.width(), GRAPH_HEIGHT)
     figure.theme("colorless")
     for index, row in reversed(list(enumerate(rows[:MOST_ROWS]))):
-        points = [((at - now) / 60, float(value)) for at, value in row["values"] if math.isfinite(float(value))]
+        points = [((at - now) / 60, value / scale) for at, value in _finite(row)]
         if points:
             symbol = MARKERS[index] if len(rows) <= len(MARKERS) else "."
             marker = plotext.marker(symbol, plotext.pixel(COLOURS[index % len(COLOURS)]))
@@ -97,6 +103,6 @@ def _graph(rows: Sequence[Row]) -> None:
             drawn += [value for _, value in points]
     if drawn:
         ticks = sorted({min(drawn) + (max(drawn) - min(drawn)) * step / 4 for step in range(5)})
-        figure.ruler("y").ticks(ticks, [_number(tick) for tick in ticks])
+        figure.ruler("y").ticks(ticks, [_number(tick * scale) for tick in ticks])
         figure.label("minutes", axis="x")
         click.echo(figure.build().string().rstrip())

@@ -87,6 +87,8 @@ def request_for(options: Options, home: Home) -> Request:
     elif not options.healthy:
         name, seed = choosing.draw(content.on(backend), options.seed, options.page, options.mix, home.attempts)
     folder = str(options.content.absolute()) if options.content else None
+    if folder and folder != folder.encode(errors="replace").decode():  # it goes in the record, which is JSON
+        raise UsageError(f"The path of the content folder, {folder!r}, is not valid UTF-8. Rename it.")
     return Request(
         name,
         seed,

@@ -202,7 +202,9 @@ class LabStage:
             host.up for host in self.world.hosts.values()
         ):
             return False
-        return kubelet.published and self.cluster.controllers_are_done() and not kubelet.in_transition(self._matters)
+        done = kubelet.published and self.cluster.controllers_are_done(self._matters)
+        return done and not kubelet.in_transition(self._matters)
 
-    def _matters(self, pod: Object) -> bool:
-        return objects.is_daemon(pod) or self.directory.is_work(self.directory.subject(objects.key(pod)))
+    def _matters(self, item: Object) -> bool:
+        """The learner's own workloads are not waited for, since some can never have the pods that they ask for."""
+        return objects.is_daemon(item) or self.directory.is_work(self.directory.subject(objects.key(item)))

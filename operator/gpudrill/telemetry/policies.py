@@ -4,6 +4,7 @@ The lab's Prometheus stands for a pod of the monitoring stack, with the identity
 """
 
 import ipaddress
+import re
 from collections.abc import Iterable, Mapping
 
 from gpudrill.schema.objects import Object
@@ -48,15 +49,20 @@ def admits_prometheus(policies: Iterable[Object], pod: Object, port: int) -> boo
 
 def _is_prometheus(peer: Object) -> bool:
     if block := peer.get("ipBlock"):
-        inside, *excepted = (
-            ADDRESS in ipaddress.ip_network(cidr, strict=False) for cidr in (block["cidr"], *block.get("except", []))
-        )
+        inside, *excepted = map(_holds_prometheus, (block["cidr"], *block.get("except", [])))
         return inside and not any(excepted)
     # A pod selector alone means pods of the policy's own namespace.
     spaces = peer.get("namespaceSelector")
     return (
         spaces is not None and selects(spaces, NAMESPACE_LABELS) and selects(peer.get("podSelector") or {}, POD_LABELS)
     )
+
+
+def _holds_prometheus(cidr: str) -> bool:
+    """Kubernetes takes any number of leading zeros, and an IPv4 network that is written as IPv6."""
+    network = ipaddress.ip_network(re.sub(r"\b0+(?=[0-9a-fA-F])", "", cidr), strict=False)
+    mapped = ipaddress.ip_address(f"::ffff:{ADDRESS}")
+    return ADDRESS in network or (mapped in network and network.prefixlen >= 96)
 
 
 def _covers(entry: Object, pod: Object, port: int) -> bool:
