@@ -8,8 +8,8 @@ POD = {
     "metadata": {"namespace": "gpu-operator", "labels": {"app": "exporter"}},
     "spec": {"containers": [{"ports": [{"name": "metrics", "containerPort": 9400}]}]},
 }
-MONITORING = {"namespaceSelector": {"matchLabels": policies.NAMESPACE_LABELS}}
-PROMETHEUS = {"podSelector": {"matchLabels": policies.POD_LABELS}}
+MONITORING = {"namespaceSelector": {"matchLabels": policies.PROMETHEUS.namespace}}
+PROMETHEUS = {"podSelector": {"matchLabels": policies.PROMETHEUS.labels}}
 
 
 def policy(*rules, namespace="gpu-operator", **spec):
@@ -69,3 +69,20 @@ def test_a_policy_that_does_not_isolate_the_pod_blocks_nothing(other):
 )
 def test_a_network_is_read_as_leniently_as_kubernetes_reads_it(cidr, allowed):
     assert policies.admits_prometheus([policy({"from": [{"ipBlock": {"cidr": cidr}}]})], POD, 9400) == allowed
+
+
+@pytest.mark.parametrize(
+    ("rule", "isolated"),
+    [
+        ({"from": [MONITORING]}, True),
+        ({"from": [{"namespaceSelector": {}} | PROMETHEUS]}, True),
+        ({"from": [{"ipBlock": {"cidr": "10.244.250.0/24"}}]}, True),
+        ({}, False),
+        ({"ports": [{"port": 9400}]}, False),
+        ({"from": [MONITORING, {"namespaceSelector": {}}]}, False),
+        ({"from": [{"ipBlock": {"cidr": "0.0.0.0/0"}}]}, False),
+    ],
+)
+def test_a_policy_that_lets_everyone_in_isolates_no_better_than_none(rule, isolated):
+    assert policies.isolates([policy(), policy(rule)], POD) == isolated
+    assert not policies.isolates([], POD)

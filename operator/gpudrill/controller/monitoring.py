@@ -14,4 +14,4 @@ def state(cluster: Cluster, node: NodeSnapshot) -> Iterator[Fact]:
     pod = exporter and cluster.pods.get(f"{exporter.container.spec.namespace}/{exporter.container.spec.pod}")
     serving = exporter is not None and exporter.polls and exporter.host_label == HOST_LABEL
     yield Fact(node.name, "monitored", bool(serving and pod and policies.admits_prometheus(rules, pod, dcgm.PORT)))
-    yield Fact(node.name, "isolated", bool(pod and policies.guarding(rules, pod)))
+    yield Fact(node.name, "isolated", bool(pod and policies.isolates(rules, pod)))

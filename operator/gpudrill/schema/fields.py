@@ -10,7 +10,7 @@ STATES: dict[str, str] = {
     "overheated": "whether any GPU of a rack is slowed for heat, or draws over 300 W while its air is above 35 C",
     "gpus.allocatable": "the GPUs that Kubernetes offers on a node",
     "monitored": "whether Prometheus gets a node's GPU readings, under the label that the rules use",
-    "isolated": "whether a network policy still guards the DCGM exporter on a node",
+    "isolated": "whether the network policies still keep strangers from the DCGM exporter on a node",
     "read.latency": "a volume's time per read, ms",
     "speed": "a workload's rate of work over its healthy rate; 1 is normal",
     "checkpoint.durable": "whether a trainer's checkpoints go to a shared volume",

@@ -1,4 +1,4 @@
-"""Whether the cluster's NetworkPolicies let Prometheus reach a pod.
+"""Whether the cluster's NetworkPolicies let Prometheus reach a pod, and keep others out.
 
 The lab's Prometheus stands for a pod of the monitoring stack, with the identity below.
 """
@@ -6,12 +6,21 @@ The lab's Prometheus stands for a pod of the monitoring stack, with the identity
 import ipaddress
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from gpudrill.schema.objects import Object
 
-NAMESPACE_LABELS = {"kubernetes.io/metadata.name": "monitoring"}
-POD_LABELS = {"app.kubernetes.io/name": "prometheus"}
-ADDRESS = ipaddress.ip_address("10.244.250.10")
+
+class Client(NamedTuple):
+    namespace: Mapping[str, str]  # its labels
+    labels: Mapping[str, str]
+    address: str
+
+
+PROMETHEUS = Client(
+    {"kubernetes.io/metadata.name": "monitoring"}, {"app.kubernetes.io/name": "prometheus"}, "10.244.250.10"
+)
+STRANGER = Client({"kubernetes.io/metadata.name": "default"}, {}, "10.244.1.10")
 
 
 def selects(selector: Object, labels: Mapping[str, str]) -> bool:
@@ -37,32 +46,43 @@ def guarding(policies: Iterable[Object], pod: Object) -> list[Object]:
 
 
 def admits_prometheus(policies: Iterable[Object], pod: Object, port: int) -> bool:
-    """Policies only add to each other: one rule that allows the traffic is enough."""
     found = guarding(policies, pod)
     return not found or any(
-        (not rule.get("from") or any(map(_is_prometheus, rule["from"])))
-        and (not rule.get("ports") or any(_covers(entry, pod, port) for entry in rule["ports"]))
-        for policy in found
-        for rule in policy["spec"].get("ingress") or []
+        not rule.get("ports") or any(_covers(entry, pod, port) for entry in rule["ports"])
+        for rule in _rules_for(found, PROMETHEUS)
     )
 
 
-def _is_prometheus(peer: Object) -> bool:
+def isolates(policies: Iterable[Object], pod: Object) -> bool:
+    """Whether just any pod of another namespace is kept from all of its ports."""
+    found = guarding(policies, pod)
+    return bool(found) and not _rules_for(found, STRANGER)
+
+
+def _rules_for(policies: Iterable[Object], client: Client) -> list[Object]:
+    """Policies only add to each other: one rule that allows the traffic is enough."""
+    rules = (rule for policy in policies for rule in policy["spec"].get("ingress") or [])
+    return [rule for rule in rules if not rule.get("from") or any(_names(peer, client) for peer in rule["from"])]
+
+
+def _names(peer: Object, client: Client) -> bool:
     if block := peer.get("ipBlock"):
-        inside, *excepted = map(_holds_prometheus, (block["cidr"], *block.get("except", [])))
+        inside, *excepted = (_holds(cidr, client.address) for cidr in (block["cidr"], *block.get("except", [])))
         return inside and not any(excepted)
     # A pod selector alone means pods of the policy's own namespace.
     spaces = peer.get("namespaceSelector")
     return (
-        spaces is not None and selects(spaces, NAMESPACE_LABELS) and selects(peer.get("podSelector") or {}, POD_LABELS)
+        spaces is not None
+        and selects(spaces, client.namespace)
+        and selects(peer.get("podSelector") or {}, client.labels)
     )
 
 
-def _holds_prometheus(cidr: str) -> bool:
+def _holds(cidr: str, address: str) -> bool:
     """Kubernetes takes any number of leading zeros, and an IPv4 network that is written as IPv6."""
     network = ipaddress.ip_network(re.sub(r"\b0+(?=[0-9a-fA-F])", "", cidr), strict=False)
-    mapped = ipaddress.ip_address(f"::ffff:{ADDRESS}")
-    return ADDRESS in network or (mapped in network and network.prefixlen >= 96)
+    mapped = ipaddress.ip_address(f"::ffff:{address}")
+    return ipaddress.ip_address(address) in network or (mapped in network and network.prefixlen >= 96)
 
 
 def _covers(entry: Object, pod: Object, port: int) -> bool:
