@@ -183,6 +183,14 @@ def readings(subject, **values):
     return [Fact(subject, field.replace("_", "."), value) for field, given in values.items() for value in given]
 
 
+def test_a_node_that_was_idle_before_the_fault_is_held_to_the_mended_lab():
+    def memory(shared, peer):
+        return [Fact("gpu-02/gpu0", "gpu.memory", shared), Fact("gpu-02/gpu1", "gpu.memory", peer)]
+
+    found = signs.compare(memory(0.0, 0.0), memory(57_000.0, 27_000.0), memory(27_000.0, 27_000.0), silent=())
+    assert [(sign.subject, sign.below) for sign in found if sign.below > 27_000] == [("gpu-02/gpu0", 34_500)]
+
+
 def test_the_signs_are_the_readings_that_the_fault_moved():
     before = readings(GPU, clock_sm=[1980.0], utilization=[99.0, 100.0], power_draw=[500.0, 700.0], reachable=[True])
     faulty = readings(GPU, clock_sm=[1180.0], utilization=[98.0], power_draw=[400.0], reachable=[True])

@@ -1,14 +1,14 @@
 """A fault's signs: the readings that differ between the lab with the fault and the lab without it.
 
-The lab without the fault is the one before its onset. Where that has no such reading, because the fault came with the
-workload or only a node's tools show it, it is the lab after a fix that holds. Nothing here knows any cause.
+The lab without the fault is the one before its onset. It is the lab after a fix that holds where the other has no such
+reading, or one that does not come back because other work ran then. Nothing here knows any cause.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from gpudrill.evidence.catalogue import FIELDS, is_measurement
-from gpudrill.grading.evidence import TESTIMONY
+from gpudrill.grading.evidence import TESTIMONY, matches
 from gpudrill.schema.facts import Fact, Value
 from gpudrill.schema.rules import Cause, Roles, Verification, resolve
 
@@ -24,12 +24,13 @@ def compare(
     before: Iterable[Fact], faulty: Iterable[Fact], after: Iterable[Fact], silent: Collection[str]
 ) -> list[Verification]:
     """`silent` are the workloads and nodes that were giving no work or no answer, so that any new reading is a sign."""
-    earlier, bad = _by_subject(before), _by_subject(faulty)
+    earlier, bad, mended = _by_subject(before), _by_subject(faulty), _by_subject(after)
     signs: list[Verification] = []
-    for (subject, field), good in (_by_subject(after) | earlier).items():
+    for (subject, field), good in (mended | earlier).items():
         sign = Verification(subject=subject, field=field, every=FIELDS[field].per_replica)
         if (subject, field) in bad:
-            signs += _differing(sign, good, bad[subject, field])
+            for found in _differing(sign, good, bad[subject, field]):
+                signs += [found, *_as_mended(found, mended.get((subject, field), []), bad[subject, field])]
         elif subject in silent or subject.partition("/")[0] in silent:
             signs.append(sign if is_measurement(field, good[-1]) else sign.model_copy(update={"equals": good[-1]}))
     return signs
@@ -41,6 +42,14 @@ def _by_subject(facts: Iterable[Fact]) -> Readings:
         if fact.field not in _ARRANGEMENT and not FIELDS[fact.field].drifts:
             found[fact.subject, fact.field].append(fact.value)
     return dict(found)
+
+
+def _as_mended(sign: Verification, now: Sequence[Value], bad: Sequence[Value]) -> list[Verification]:
+    """The same sign with the mended lab for its standard, where that has moved the right way but not as far."""
+    if not now or sign.equals is not None or matches(sign, Fact(sign.subject, sign.field, now[-1]), {}):
+        return []
+    found = _differing(sign.model_copy(update={"above": None, "below": None}), now, bad)
+    return [other for other in found if (other.above is None) == (sign.above is None)]
 
 
 def _differing(sign: Verification, good: Sequence[Value], bad: Sequence[Value]) -> Iterator[Verification]:
