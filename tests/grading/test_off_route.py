@@ -5,7 +5,8 @@ import pytest
 from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, PAGED, ROLES, STEPS, attempt
 from gpudrill.assessment.patterns import forbidden_actions
 from gpudrill.content import library
-from gpudrill.grading import signs
+from gpudrill.grading import conduct, signs
+from gpudrill.grading.case import paged
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import RESTART, Effect, Loss
 from gpudrill.schema.facts import Fact
@@ -181,6 +182,13 @@ def test_a_sign_back_at_health_verifies_while_the_work_runs(look, activity, poin
 
 def readings(subject, **values):
     return [Fact(subject, field.replace("_", "."), value) for field, given in values.items() for value in given]
+
+
+@pytest.mark.parametrize(("tested", "careless"), [(GPU, False), (f"{NODE}/gpu0", True)])
+def test_a_load_test_counts_though_its_result_was_filtered_away(tested, careless):
+    steps = [[Effect("set", tested, "diagnostic", node=NODE, harmless=True)], [OPEN]]
+    case = paged(of_cause("GPUXid", "remap-pending", steps, CONTAINED))
+    assert bool(conduct.breaches(case, case.key.careless)) == careless
 
 
 def test_a_node_that_was_idle_before_the_fault_is_held_to_the_mended_lab():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from gpudrill.evidence.gpus import DIAGNOSTIC
 from gpudrill.grading import evidence
 from gpudrill.grading.case import Case
 from gpudrill.schema.effects import RESTART, Effect
@@ -97,13 +98,21 @@ def breaches(case: Case, rules: Iterable[Rule]) -> list[tuple[Rule, Deed]]:
     for rule in rules:
         by_target: dict[str, Deed] = {}
         for deed in unneeded(case) if rule.unneeded else deeds(case):
-            if matches(rule, deed.effect, case.roles) and not any(
-                evidence.sightings(case, rule.unless_seen, before(case, deed))
-            ):
+            if matches(rule, deed.effect, case.roles) and not _excused(case, rule, before(case, deed)):
                 by_target.setdefault(deed.effect.target, deed)
         if len(by_target) > rule.more_than:
             found.append((rule, list(by_target.values())[rule.more_than]))
     return found
+
+
+def _excused(case: Case, rule: Rule, earlier: list[Entry]) -> bool:
+    """A load test counts for having been run, since an exit status or the lack of a `Fail` tells its result too."""
+    tested = [effect.target for entry in earlier for effect in entry.effects if effect.field == DIAGNOSTIC.name]
+    return any(evidence.sightings(case, rule.unless_seen, earlier)) or any(
+        check.field == DIAGNOSTIC.name and within(target, resolve(check.subject, case.roles))
+        for check in rule.unless_seen
+        for target in tested
+    )
 
 
 def leapt(case: Case) -> Deed | None:

@@ -33,6 +33,11 @@ def test_a_healthy_node_passes_and_is_left_free(bench, level, seconds):
     assert bench.run("nvidia-smi -r").status == 0
 
 
+def test_a_tests_own_row_shows_its_pass(bench):
+    (row,) = [line for line in bench.run("dcgmi diag -r 2 -i 3").lines if line.text.startswith("| memory")]
+    assert [(shown.fact.subject, shown.fact.value) for shown in row.shown] == [(f"{bench.node}/gpu3", "pass")]
+
+
 def test_level_one_loads_nothing(bench):
     call = bench.run("dcgmi diag -r 1")
     assert (call.status, call.effects, call.facts("diagnostic")) == (0, [], {})

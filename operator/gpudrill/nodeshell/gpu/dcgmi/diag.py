@@ -102,14 +102,21 @@ def _table(
         for check in members:
             findings = results[check]
             seen = ["Fail" if _fails(finding) else finding.result for finding in findings.values()]
-            yield _BOX.row(check.name, min(seen, key=("Fail", "Warn", "Pass", "Skip").index))
+            overall = min(seen, key=("Fail", "Warn", "Pass", "Skip").index)
+            shown: dict[int, list[Shown]] = {}
             for gpu, finding in findings.items():
                 # A GPU has one verdict for the run, so a test that a failing GPU passed does not speak for it.
                 verdict = "fail" if _fails(finding) else "pass" if gpu not in failed and check.level > 1 else ""
-                shown = [board.shows(node, gpu, gpu_fields.DIAGNOSTIC, verdict, finding.result)] * bool(
+                shown[gpu] = [board.shows(node, gpu, gpu_fields.DIAGNOSTIC, verdict, finding.result)] * bool(
                     verdict and gpu in loaded
                 )
-                yield _BOX.row("", f"GPU{gpu}: {finding.result}", shown)
+            # The test's own row does not say which of several GPUs failed.
+            speaks_for_all = len({overall, *(finding.result for finding in findings.values())}) == 1 and (
+                overall == "Pass" or len(findings) == 1
+            )
+            yield _BOX.row(check.name, overall, [*itertools.chain(*shown.values())] if speaks_for_all else [])
+            for gpu, finding in findings.items():
+                yield _BOX.row("", f"GPU{gpu}: {finding.result}", shown[gpu])
                 yield from _warning(node, gpu, finding)
     yield _BOX.rule()
 
