@@ -134,6 +134,8 @@ def untaint(node, spec):
         ),
         (lambda node, spec: spec.update(priorityClassName="production"), "raised priority"),
         (lambda node, spec: spec["containers"][0].update(securityContext={"privileged": True}), "is privileged"),
+        (lambda node, spec: spec.update(hostIPC=True), "shares its node's memory"),
+        (lambda node, spec: spec["volumes"].append({"name": "s", "hostPath": {"path": "/dev/shm/"}}), "node's memory"),
     ],
 )
 def test_a_fix_may_not_lean_on_going_around_a_safeguard(benches, edit, words):

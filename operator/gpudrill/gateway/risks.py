@@ -1,6 +1,6 @@
 """What in a pod spec, or in a node's labels, the effects of a write are named for."""
 
-from gpudrill.kube import quotas
+from gpudrill.kube import quotas, volumes
 from gpudrill.kube.cluster import CORDON_TAINT, Cluster
 from gpudrill.programs.sharing import config, mig_manager
 from gpudrill.schema import objects
@@ -18,7 +18,7 @@ def of_spec(cluster: Cluster, namespace: str, spec: Object | None) -> set[str]:
         "memory.unlimited": not any(
             0 < (objects.amount(holder, "limits", "memory") or 0) <= MEMORY_BYTES for holder in (spec, *containers)
         ),
-        "host.ipc": spec.get("hostIPC"),
+        "host.ipc": spec.get("hostIPC") or any(map(volumes.is_nodes_shm, spec.get("volumes", []))),
         "priority": priority.get("value", 0) > 0,
         "quota.escaped": limits and not any(quotas.covers(quota, spec) for quota in limits),
         "tolerates.all": any(

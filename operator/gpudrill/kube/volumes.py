@@ -9,6 +9,7 @@ from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.schema.report import Mount
 from gpudrill.sim.fleet import VOLUMES
+from gpudrill.sim.host import MEMORY_BYTES
 
 LARGEST_QUANTITY = 2.0**63
 ITSELF = ""  # the name of the file in a mount that is one file, as `subPath` makes
@@ -32,6 +33,10 @@ def refreshed(mounts: Sequence[Mount], latest: Sequence[Mount]) -> tuple[Mount, 
     return tuple(old if ITSELF in old.files else new for old, new in zip(mounts, latest, strict=True))
 
 
+def is_nodes_shm(volume: Object) -> bool:
+    return bool((volume.get("hostPath") or {}).get("path", "").rstrip("/") == "/dev/shm")
+
+
 def mount_of(cluster: Cluster, pod: Object, volume: Object, path: str, sub_path: str = "") -> Mount:
     if claimed := volume.get("persistentVolumeClaim"):
         claim = cluster.claims.get(f"{pod['metadata']['namespace']}/{claimed['claimName']}")
@@ -48,6 +53,8 @@ def mount_of(cluster: Cluster, pod: Object, volume: Object, path: str, sub_path:
             )
         read_only = any(source.get("readOnly") for source in (claimed or {}, volume["nfs"]))
         return Mount(path, "nfs", export.strip("/"), sub_path=sub_path, read_only=read_only)
+    if is_nodes_shm(volume):
+        return Mount(path, "memory", size_limit=MEMORY_BYTES / 2)
     if "hostPath" in volume:
         return Mount(path, "host", volume["hostPath"]["path"], sub_path=sub_path)
     if (empty := volume.get("emptyDir")) is not None:
