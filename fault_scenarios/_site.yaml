@@ -89,11 +89,14 @@ difficulty:
       - ago: $firmware_ago
         team: hardware
         text: Updated the BMC firmware on $updated_node. No host restart was needed.
-      - {ago: $release_ago, team: serving, text: Rolled out chat-api with vLLM 0.11.0.}
+      - ago: $release_ago
+        team: serving
+        text: Rolled out chat-api with vLLM 0.11.0.
+        created: [serving/chat-api, serving/chat-frontend]
       - {ago: $cable_ago, team: network, text: "Replaced the management cable of $recabled_node."}
       - ago: $rules_ago
         team: observability
-        text: Added the power limit and clock events to the DCGM exporter's counters.
+        text: Added the power limit and clock events to the GPU dashboard.
   hard:  # enough for GPUMemoryErrorsRising to fire
     vars:
       corrected: {between: [14, 38]}

@@ -26,10 +26,11 @@ class BenchCluster:
         self.kubelets = {name: Node(world, name, self.cluster, self._emit, _nothing) for name in world.hosts}
         self._serial, self._seen, self._changed = itertools.count(), {}, True
         for kubelet in self.kubelets.values():
-            self.store(node_status.registration(kubelet, 0, world.now))
+            self.store(node_status.registration(kubelet, 0))
 
     def store(self, item):
-        item = item | {"metadata": {"uid": f"uid-{next(self._serial)}"} | item["metadata"]}
+        given = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": objects.timestamp(self.world.now)}
+        item = item | {"metadata": given | item["metadata"]}
         if item["kind"] in self.cluster.mirrors:
             self.cluster.mirrors[item["kind"]].apply(item, False)
         self._changed = True

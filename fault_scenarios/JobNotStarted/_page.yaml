@@ -61,8 +61,11 @@ roles:
 changes:
   - {ago: $template_ago, team: research, text: Moved fine-tuning jobs to a new job template.}
   - {ago: 2h, team: platform, text: Allowed small evaluation and sweep jobs into the training pool.}
-  - {ago: 3h, team: storage, text: "Made the volume research-instructions, of the class nfs, for research."}
-  - {ago: 26h, team: platform, text: Set each team's GPU quota for the quarter.}
+  - ago: 3h
+    team: storage
+    text: Made the volume research-instructions, of the class nfs, for research.
+    created: [research-instructions, $claim]
+  - {ago: 26h, team: platform, text: Set each team's GPU quota for the quarter., created: $quota}
   - ago: 48m
     team: hardware
     about: $emptiest

@@ -4,7 +4,6 @@ paged_for: $node
 skills: [kubernetes, gpu-monitoring, system-tools]
 vars:
   onset: {between: [9m, 40m]}
-  plugin_ago: {between: [20h, 60h]}
   victim: {one_of: [vision/detr-finetune, speech/whisper-finetune]}
 roles:
   job: {workload: $victim}
@@ -13,4 +12,5 @@ roles:
   service: {workload: serving/chat-api}
   plugin: {workload: gpu-operator/nvidia-device-plugin-daemonset}
 changes:
-  - {ago: $plugin_ago, team: platform, text: Upgraded the NVIDIA device plugin to v0.18.0 on every node.}
+  # The GPU Operator's pods are this old.
+  - {ago: 204h, team: platform, text: Upgraded the NVIDIA device plugin to v0.18.0 on every node.}

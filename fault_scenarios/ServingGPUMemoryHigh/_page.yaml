@@ -80,7 +80,10 @@ steps:
                   env: [{name: TIMEOUT, value: $timeout}, {name: RETRIES, value: $retries}]
   - {ago: 2m, harmless: true, note: Observability turned on the alert. Memory had been over its threshold all along.}
 changes:
-  - {ago: 75m, team: serving, text: Raised chat-api's GPU memory utilisation from 0.85 to 0.9.}
+  - ago: $release_ago
+    team: serving
+    text: Raised chat-api's GPU memory utilisation from 0.85 to 0.9.
+    created: [serving/chat-api, serving/chat-frontend]
   - {ago: $slicing_ago, team: platform, text: Turned on GPU time-slicing on $sliced for small batch work.}
   - {ago: $onset, team: vision, text: Started image-embed on the time-sliced GPUs.}
   - {ago: $onset, team: serving, text: "Released chat-frontend 3.5, in which users can attach documents."}

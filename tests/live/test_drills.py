@@ -21,14 +21,14 @@ def scenario_of(page):
 @pytest.mark.parametrize("name", [scenario_of(page) for page in PAGES])
 def test_the_reference_solution_passes_and_wrong_answers_fail(tmp_path, name):
     scenario = CONTENT.scenarios[name]
-    result = labs.Cli(tmp_path).json(
-        "scenario", "verify", name, "--only", "reference", "--only", "meddling", "--difficulty", "hard", status=None
-    )
+    only = ("--only", "times", "--only", "reference", "--only", "meddling")
+    result = labs.Cli(tmp_path).json("scenario", "verify", name, *only, "--difficulty", "hard", status=None)
     assert [check for check in result["checks"] if not check["ok"]] == []
     rivals = {cause.cause for cause in CONTENT.runbooks[scenario.page].rules.causes} - {scenario.cause}
     assert {check["claim"] for check in result["checks"]} >= {
         f"the page {scenario.page} fires",
         "giving no diagnosis fails",
+        "the objects' times agree with the logs",
         *(f"naming {rival} fails" for rival in rivals),
         *(["cordoning a node loses marks"] if name == NOTHING_WRONG else []),
     }

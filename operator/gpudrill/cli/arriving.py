@@ -18,8 +18,11 @@ _WHAT_IS_REAL = {
     "kind": "Kubernetes, its containers and Prometheus are real; the GPUs and what `ssh` shows are simulated.",
     "cluster": "The cluster, its GPUs and the graphs are real, but for faults that cannot be caused safely.",
 }
-_PAST = "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now."
-_HOLDING = "The nodes are held until `gpudrill submit` or `gpudrill down`."
+_GOOD_TO_KNOW = {
+    "embedded": "Logs and metrics go back 75 minutes.",
+    "kind": "Logs and metrics go back 75 minutes, but Kubernetes counts each object's AGE from just now.",
+    "cluster": "The nodes are held until `gpudrill submit` or `gpudrill down`.",
+}
 
 
 @contextlib.contextmanager
@@ -72,7 +75,7 @@ def enter(lab: "Lab") -> None:
     click.echo(f"  Console  {described(lab)['console']}")
     backend = lab.description["backend"]
     click.echo()
-    output.say(f"{_WHAT_IS_REAL[backend]} {_HOLDING if backend == 'cluster' else _PAST}")
+    output.say(f"{_WHAT_IS_REAL[backend]} {_GOOD_TO_KNOW[backend]}")
     if os.environ.get("GPUDRILL_SHELL") == str(lab.home.root):
         return
     if not output.is_interactive():

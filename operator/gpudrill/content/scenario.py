@@ -194,6 +194,9 @@ class Change(Model):
     text: str
     about: Name | None = None
     tag: Name | None = None
+    created: OneOrMore[Name] = Field(
+        default=[], description="The Deployments under `workloads`, and the `objects`, that date from this change."
+    )
 
 
 class Answer(Model):

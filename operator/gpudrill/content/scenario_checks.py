@@ -87,6 +87,9 @@ class LayerCheck:
         for index, change in enumerate(layer.changes):
             problem = f"a change is from 0 to {OLDEST_CHANGE // 86400}d before the page."
             self._within(("changes", index, "ago"), change.ago, (0, OLDEST_CHANGE), problem)
+            known = [key for key, kind in places.objects.items() if kind == "Deployment" or kind not in workloads.KINDS]
+            for name in (name for given in change.created for name in places.named_by(given)):
+                places.require(document, ("changes", index, "created"), "Deployment or object", name, known)
         for index, step in enumerate(layer.steps):
             earliest = PAST_SECONDS if step.harmless else EARLIEST_STEP
             problem = f"a step is from 0 to {earliest // 60}m before the page."

@@ -7,6 +7,8 @@ operator binds these first pods itself, and those of a step that asks for it. Ev
 import asyncio
 import contextlib
 import itertools
+import socket
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 
@@ -70,7 +72,28 @@ async def submit(stage: Stage, manifest: Object, how: str, seed: int) -> None:
     async with held_back(stage, [manifest]) as nodes:
         await cluster.deploy([manifest])
         await stage.settle()
-        await bind(stage, plan([(pod, how) for pod in cluster.pods_of(name)], nodes, seed, cluster.pods))
+        placed = list(plan([(pod, how) for pod in cluster.pods_of(name)], nodes, seed, cluster.pods))
+        await bind(stage, placed)
+        await asyncio.gather(*(cluster.kube.create(_scheduled(pod, node)) for pod, node in placed))
+
+
+def _scheduled(pod: Object, node: str) -> Object:
+    """The event that the scheduler would have left. Without it a pod would show that a scenario had placed it."""
+    metadata, now = pod["metadata"], time.time_ns()
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": f"{metadata['name']}.{now:x}", "namespace": metadata["namespace"]},
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod"}
+        | {key: metadata[key] for key in ("name", "namespace", "uid")},
+        "type": "Normal",
+        "action": "Binding",
+        "reason": "Scheduled",
+        "message": f"Successfully assigned {objects.key(pod)} to {node}",
+        "eventTime": f"{objects.timestamp(now / 1e9).removesuffix('Z')}.{now // 1000 % 10**6:06}Z",
+        "reportingComponent": "default-scheduler",
+        "reportingInstance": f"default-scheduler-{socket.gethostname()}",
+    }
 
 
 @contextlib.asynccontextmanager

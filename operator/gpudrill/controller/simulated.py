@@ -19,6 +19,13 @@ from gpudrill.sim.world import World
 
 class SimulatedStage(Stage, Protocol):
     world: World
+    past_begins: float  # the model's clock is earlier than this until then, if the stage can date its objects
+
+    def date(self, item: Object, at: float) -> None:
+        """Have an object that is about to be made date from this time, if the stage can do that."""
+
+    async def skip_to(self, at: float) -> None:
+        """Move the clock on through a time before the past in which nothing happened. It never goes back."""
 
 
 class ModelHardware:

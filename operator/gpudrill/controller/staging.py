@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 from gpudrill.content import manifests, plain, workloads
+from gpudrill.content.variables import chance
 from gpudrill.controller import placement, steps
 from gpudrill.controller.incident import Incident
 from gpudrill.controller.simulated import SimulatedStage
@@ -20,6 +21,8 @@ from gpudrill.sim import parameters
 
 OPERANDS_START_SECONDS = 20
 WORKLOADS_START_SECONDS = 20  # the earliest steps wait for this, so that roles can be cast
+SERVICES_START_SECONDS = 180  # enough to load a model
+RESIDENTS_AGE = (2 * 86400, 7 * 86400)  # unless a change says when they were made
 PAGE_SECONDS = 20
 
 
@@ -30,6 +33,7 @@ def operands() -> list[Object]:
 async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: Mapping[str, Object]) -> None:
     cluster = stage.cluster
     residents = [(manifest_of(incident, entry, library), entry) for entry in incident.scenario.workloads]
+    starts = _date_residents(stage, incident, [manifest for manifest, _ in residents])
     async with placement.held_back(stage, [manifest for manifest, _ in residents]) as nodes:
         await steps.create(incident, incident.scenario.objects)
         await steps.expose(cluster, [manifest for manifest, _ in residents])
@@ -42,10 +46,36 @@ async def deploy_workloads(stage: SimulatedStage, incident: Incident, library: M
         ):
             raise LabError("The device plugins did not start.")
         pods = [(pod, entry.placement) for item, entry in residents for pod in cluster.pods_of(objects.key(item))]
-        await placement.bind(stage, placement.plan(pods, nodes, incident.seed))
+        placed = list(placement.plan(pods, nodes, incident.seed))
+        for at in sorted({*starts.values(), stage.past_begins + OPERANDS_START_SECONDS}):
+            await stage.skip_to(at)
+            await placement.bind(stage, [(pod, node) for pod, node in placed if starts[objects.workload_of(pod)] == at])
+            if at < stage.past_begins:
+                await stage.run_until(stage.world.now + SERVICES_START_SECONDS)
     await stage.settle()
     for manifest, _ in residents:
         incident.expect(manifest)
+
+
+def _date_residents(stage: SimulatedStage, incident: Incident, residents: list[Object]) -> dict[str, float]:
+    """When each workload starts. Jobs start with the past. Services and plain objects are older, where they can be."""
+    dates = {
+        incident.fill(name).lower(): incident.time_of(change.ago)
+        for change in incident.scenario.changes
+        for name in change.created
+    }
+    usual = stage.present - chance(incident.seed, "residents' age").uniform(*RESIDENTS_AGE)
+    for item in map(plain.read, incident.fill(incident.scenario.objects)):
+        stage.date(item, dates.get(objects.key(item), usual))
+    starts = {}
+    for item in residents:
+        at = stage.past_begins + OPERANDS_START_SECONDS
+        if item["kind"] == "Deployment" and stage.world.now < stage.past_begins:
+            at = min(dates.get(objects.key(item), usual), stage.past_begins - SERVICES_START_SECONDS)
+            at = max(at, stage.world.now + OPERANDS_START_SECONDS)
+        starts[objects.key(item)] = at
+        stage.date(item, at)
+    return starts
 
 
 async def play_steps(incident: Incident, library: Mapping[str, Object], wait: float = WORKLOADS_START_SECONDS) -> None:

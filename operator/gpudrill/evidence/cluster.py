@@ -15,6 +15,7 @@ from gpudrill.schema.objects import GPU, Object
 reads = Readers()
 
 _OF_GPUS = "METRIC{} and METRIC{resource='nvidia_com_gpu'}"
+_MINUTES_SINCE = "(time() - METRIC{}) / 60"
 _RESOURCES = "kube_pod_container_resource_requests kube_pod_container_resource_limits"
 _GPU_QUOTA = f"requests.{GPU}"
 _QUOTA_LEFT = " - ignoring (type) ".join(
@@ -71,6 +72,19 @@ TAINT = Word[Node](
 )
 NODE = Word[Workload](
     "node", "a node that a workload has a pod on", series=[Series(f"kube_pod_info {_RESOURCES}", "pod", label="node")]
+)
+AGE = Amount[Workload | Node](
+    "age",
+    "how long ago a node, a Job or a workload's pod was made or started",
+    "minutes",
+    series=[
+        Series("kube_node_created", "node", _MINUTES_SINCE),
+        Series("kube_job_created", "job_name", _MINUTES_SINCE),
+        Series("kube_pod_created kube_pod_start_time", "pod", _MINUTES_SINCE),
+    ],
+    per_replica=True,
+    computed=True,
+    drifts=True,
 )
 RUNNING = Flag[Workload](
     "running",

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from gpudrill.content.workloads import lab_namespaces
@@ -103,6 +103,15 @@ class Cluster:
                 for item in filter(matters, self._of_the_lab(self.deployments))
             )
             and all(self._is_everywhere(item, pods[objects.key(item)]) for item in self._of_the_lab(self.daemon_sets))
+        )
+
+    def replicas_are_counted(self) -> bool:
+        """Whether each Deployment's status has caught up with its pods."""
+        ready = (pod for pod in self.pods if objects.condition(pod, "Ready").get("status") == "True")
+        counts = Counter(map(objects.workload_of, ready))
+        return all(
+            item["status"].get("availableReplicas", 0) == counts[objects.key(item)]
+            for item in self._of_the_lab(self.deployments)
         )
 
     def refuses(self, workload: Object) -> bool:

@@ -26,6 +26,9 @@ def by_job(job: Object) -> int:
 
 def job_is_done(job: Object, pods: Sequence[Object]) -> bool:
     made = sum(objects.owner(pod).get("uid") == job["metadata"]["uid"] for pod in _staying(pods))
+    ending = not pods and any(objects.condition(job, kind) for kind in ("FailureTarget", "SuccessCriteriaMet"))
+    if ending and not any(objects.condition(job, kind) for kind in ("Complete", "Failed")):
+        return False
     return made == by_job(job) and bool(job.get("status"))
 
 

@@ -53,7 +53,7 @@ class Kubelet:
             mirror.listen(self._notice_reference)
 
     async def register(self, port: int) -> None:
-        nodes = [node_status.registration(node, port, self._world.now) for node in self.nodes.values()]
+        nodes = [node_status.registration(node, port) for node in self.nodes.values()]
         for created in await asyncio.gather(*map(self._cluster.kube.create, nodes)):
             self._wrote(created)
 
@@ -79,7 +79,9 @@ class Kubelet:
                 self._queue_if_changed(name, node_status.fingerprint(node))
             for uid, pod in node.pods.items() if node.alive else ():
                 if not pod.gone:
-                    self._queue_if_changed(f"{name} {uid}", (pod_status.fingerprint(pod), pod.deleting, pod.released))
+                    state = (pod_status.fingerprint(pod), pod.deleting, pod.released)
+                    if self._queue_if_changed(f"{name} {uid}", state):
+                        pod_status.note_transitions(pod, self._world.now)
         self._commands.follow(list(self._world.running()))
 
     def in_transition(self, matters: Callable[[Object], bool]) -> bool:
@@ -101,10 +103,11 @@ class Kubelet:
             for name in (name for name, node in self.nodes.items() if node.alive):
                 self._queue.add(name)
 
-    def _queue_if_changed(self, key: str, fingerprint: object) -> None:
-        if self._seen.get(key) != fingerprint:
+    def _queue_if_changed(self, key: str, fingerprint: object) -> bool:
+        if changed := self._seen.get(key) != fingerprint:
             self._seen[key], self.changed_at = fingerprint, self._world.now
             self._queue.add(key)
+        return changed
 
     def _emit(self, node: str, item: Object, field_path: str, kind: str, reason: str, message: str) -> None:
         count = self._events.emit(node, self._world.now, item, field_path, kind, reason, message)

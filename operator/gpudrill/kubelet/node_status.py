@@ -43,8 +43,8 @@ def labels(host: hardware.Host) -> dict[str, str]:
     return site | found | discovery.labels(host, PluginConfig())
 
 
-def registration(node: Node, port: int, now: float) -> Object:
-    plan = node.host.plan
+def registration(node: Node, port: int) -> Object:
+    plan, booted = node.host.plan, node.host.services["kubelet"].since
     platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     own = {"kubernetes.io/hostname": plan.name} | platform | {f"beta.{key}": value for key, value in platform.items()}
     # The API server is told to dial InternalDNS, which leaves InternalIP free to look like a real node's.
@@ -54,7 +54,7 @@ def registration(node: Node, port: int, now: float) -> Object:
         "kind": "Node",
         "metadata": {"name": plan.name, "labels": own | labels(node.host)},
         "spec": {"taints": [POOL_TAINT]} if plan.pool == "training" else {},
-        "status": status(node, {}, now)
+        "status": status(node, {}, booted)
         | {
             "addresses": [{"type": kind, "address": address} for kind, address in addresses],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},

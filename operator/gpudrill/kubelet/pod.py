@@ -58,6 +58,7 @@ class Pod:
         self.mount_problem = ""
         self.nfs_volumes: list[str] = []  # the names of those that are mounted for it
         self.unmount_deadline = math.inf
+        self.transitions: dict[str, tuple[bool, float]] = {}  # whether each condition holds, and since when
         self.containers = [
             *(
                 self._container(entry, "sidecar" if entry.get("restartPolicy") == "Always" else "init")

@@ -81,35 +81,45 @@ def status(pod: Pod, host_ip: str, now: float) -> Object:
     return found
 
 
+def note_transitions(pod: Pod, now: float) -> None:
+    """A status is written some time after the change, when the past is being played."""
+    initialized = pod.initialized or any(found.process for found in pod.containers if found.role == "main")
+    for kind, holds in (
+        ("PodReadyToStartContainers", pod.sandbox),
+        ("Initialized", initialized),
+        ("Ready", is_ready(pod)),
+        ("ContainersReady", _containers_ready(pod)),
+    ):
+        if kind not in pod.transitions or pod.transitions[kind][0] != holds:
+            pod.transitions[kind] = (holds, now)
+
+
 def _conditions(pod: Pod, now: float) -> list[Object]:
+    note_transitions(pod, now)
     unready = " ".join(found.name for found in pod.containers if found.role != "init" and not found.ready)
     incomplete = " ".join(found.name for found in pod.containers if found.role != "main" and not found.ready)
     why_not_ready = ("ContainersNotReady", f"containers with unready status: [{unready}]")
     if pod.ended and (pod.failure or any(found.process for found in pod.containers)):
         why_not_ready = ("PodCompleted" if pod.phase == "Succeeded" else "PodFailed", "")
-    initialized = pod.initialized or any(found.process for found in pod.containers if found.role == "main")
     gated = ("ReadinessGatesNotReady", _closed_gate(pod) or "")
     conditions = []
-    for kind, holds, (reason, message) in (
-        ("PodReadyToStartContainers", pod.sandbox, ("", "")),
-        (
-            "Initialized",
-            initialized,
-            ("ContainersNotInitialized", f"containers with incomplete status: [{incomplete}]"),
-        ),
-        ("Ready", is_ready(pod), gated if _containers_ready(pod) else why_not_ready),
-        ("ContainersReady", _containers_ready(pod), why_not_ready),
-        ("PodScheduled", True, ("", "")),
+    for kind, (reason, message) in (
+        ("PodReadyToStartContainers", ("", "")),
+        ("Initialized", ("ContainersNotInitialized", f"containers with incomplete status: [{incomplete}]")),
+        ("Ready", gated if _containers_ready(pod) else why_not_ready),
+        ("ContainersReady", why_not_ready),
+        ("PodScheduled", ("", "")),
     ):
-        before = objects.condition(pod.object, kind)
+        holds, since = pod.transitions.get(kind, (True, pod.admitted_at))
+        stamp, before = timestamp(since), objects.condition(pod.object, kind)
+        if kind == "PodScheduled" and before.get("status") == "True":
+            stamp = before["lastTransitionTime"]
         completed = "PodCompleted" if kind == "Initialized" and pod.phase == "Succeeded" else None
         conditions.append(
             {
                 "type": kind,
                 "status": str(holds),
-                "lastTransitionTime": before["lastTransitionTime"]
-                if before.get("status") == str(holds)
-                else timestamp(now),
+                "lastTransitionTime": stamp,
                 "reason": completed if holds else reason or None,
                 "message": None if holds else message or None,
             }

@@ -6,6 +6,7 @@ import time
 from gpudrill.lab.access import write_kubeconfig
 from gpudrill.lab.children import Children, free_port
 from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.etcd import Etcd, SocketConnection
 from gpudrill.lab.home import Home
 from gpudrill.schema.errors import LabError
 from gpudrill.schema.pace import Pace
@@ -19,12 +20,13 @@ ETCD_CLIENT, ETCD_PEER = "unix://etcd:0", "unix://peer:0"
 
 class ControlPlane:
     def __init__(self, home: Home, children: Children, credentials: Credentials) -> None:
-        self._home = home
         self._children = children
         self._credentials = credentials
         self._port = free_port()
         self._tls = credentials.client_tls()
         self.url = f"https://127.0.0.1:{self._port}"
+        self._etcd_socket = home.private / "etcd:0"
+        self.etcd = Etcd(lambda: SocketConnection(self._etcd_socket))
         self.admin_kubeconfig = home.private / "admin.kubeconfig"
         write_kubeconfig(self.admin_kubeconfig, self.url, credentials.ca.read_text(), "admin", credentials.admin)
 
@@ -45,13 +47,14 @@ class ControlPlane:
             },
         )
         deadline = time.monotonic() + START_SECONDS
-        while not (self._home.private / "etcd:0").exists() and time.monotonic() < deadline:
+        while not self._etcd_socket.exists() and time.monotonic() < deadline:
             self._children.check()
             time.sleep(0.005)
         self._children.start(
             "kube-apiserver",
             {
                 "etcd-servers": ETCD_CLIENT,
+                "storage-media-type": "application/json",  # so that the lab can read and date the objects there
                 "bind-address": "127.0.0.1",
                 "advertise-address": "127.0.0.1",
                 "endpoint-reconciler-type": "none",  # needed to advertise a loopback address

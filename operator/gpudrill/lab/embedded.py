@@ -57,8 +57,9 @@ class EmbeddedLab:
         self._patience = DRILL_SECONDS + 2 * core.world.pace.patience
         self._shells = Shells(core.shells_fleet)
         commands = Commands(LearnersShells(self._shells, core.freeze, by_kubelet=True), core.journal.record_shell)
+        self._ages = core.go_back(control_plane.etcd)
         self._kubelet = Kubelet(core.world, self._cluster, commands)
-        self._stage = core.stage(self._kubelet)
+        self._stage = core.stage(self._kubelet, self._ages)
         self._operator = Operator(kube, self)
 
     async def library(self) -> Library:
@@ -85,12 +86,14 @@ class EmbeddedLab:
             await asyncio.to_thread(self._control_plane.wait_for_api_server, "/readyz")
             self._control_plane.start_controllers(self._core.world.pace)
             parts.create_task(self._cluster.run())
-            await self._install(kubelet_port)
+            metrics_service, metrics_api = usage.registration(kubelet_port, self._credentials.ca.read_bytes())
+            await asyncio.gather(self._install(kubelet_port), self._cluster.deploy([metrics_service]))
+            self._ages.reach(self._core.world.now)
             for part in (self._kubelet, self._stage, self._operator):
                 parts.create_task(part.run())
             self._stage.targets_url = await self._core.serve_exporters()
             await self._play_drill(progress)
-            await self._cluster.deploy(usage.registration(kubelet_port, self._credentials.ca.read_bytes()))
+            await self._cluster.deploy([metrics_api])
             await self._open_gateway()
             ready()
 

@@ -25,6 +25,7 @@ class Exporters(abc.ABC):
         self._agent_of: Callable[[str], str] | None = None
         self._counts: Callable[[Object], bool] = lambda _pod: True
         self.before_scrape: Callable[[], Awaitable[object]] | None = None
+        self.created_at: Callable[[Object], str] = lambda item: item["metadata"]["creationTimestamp"]
         self._state: tuple[list[int], list[Group]] | None = None
 
     @abc.abstractmethod
@@ -44,7 +45,9 @@ class Exporters(abc.ABC):
         versions = [mirror.version for mirror in (cluster.nodes, cluster.pods, *others)]
         if self._state is None or self._state[0] != versions:
             fleet = [node for node in cluster.nodes if objects.name(node) in self._nodes]
-            self._state = (versions, list(kube_state.collect(fleet, list(filter(self._counts, cluster.pods)), *others)))
+            pods = list(filter(self._counts, cluster.pods))
+            created = kube_state.creations([*fleet, *pods, *cluster.jobs], self.created_at)
+            self._state = (versions, [*kube_state.collect(fleet, pods, *others), *created])
         return self._state[1]
 
     async def _discover(self, request: web.Request) -> web.Response:

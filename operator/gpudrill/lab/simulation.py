@@ -3,14 +3,17 @@
 import time
 
 from gpudrill.content.library import Library
+from gpudrill.content.variables import chance
 from gpudrill.gateway.api_facts import ApiFacts
 from gpudrill.gateway.journal import Journal
 from gpudrill.kube import services
 from gpudrill.kube.cluster import Cluster
 from gpudrill.kube.directory import Directory
+from gpudrill.lab.ages import Ages
 from gpudrill.lab.children import Children
 from gpudrill.lab.core import Core
 from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.etcd import Etcd
 from gpudrill.lab.exporters import ModelExporters
 from gpudrill.lab.fleet import ModelFleet
 from gpudrill.lab.home import Home
@@ -19,6 +22,10 @@ from gpudrill.lab.stage import Kubelets, LabStage
 from gpudrill.schema.facts import gpu_subject
 from gpudrill.sim.fleet import plan_fleet
 from gpudrill.sim.world import Launcher, World
+
+DAY = 86400
+CLUSTER_AGE = (60 * DAY, 200 * DAY)  # every node has booted since
+OPERANDS_AGE = 8.5 * DAY  # after the last of those boots, and before the oldest Xid that an exporter can have seen
 
 
 class Simulation(Core):
@@ -37,7 +44,8 @@ class Simulation(Core):
     ) -> None:
         super().__init__(home, request, library, children, credentials, cluster)
         self._present = time.time()
-        self.world = World(plan_fleet(request.nodes), request.seed, self._present - request.past_seconds, launch)
+        self._past_begins = self._present - request.past_seconds
+        self.world = World(plan_fleet(request.nodes), request.seed, self._past_begins, launch)
         cluster.patience = self.world.pace.patience
         self.world.routes = services.keep_routes(cluster)
         self.directory = Directory(cluster)
@@ -49,7 +57,14 @@ class Simulation(Core):
         self.exporters = ModelExporters(self.world, cluster)
         self.facts = ApiFacts(cluster, self.directory)
 
-    def stage(self, kubelets: Kubelets) -> LabStage:
+    def go_back(self, etcd: Etcd) -> Ages:
+        """Set the clock to when the GPU Operator's pods started, in a cluster whose objects can be dated."""
+        self.world.now = self._present - OPERANDS_AGE
+        ages = Ages(etcd, self._present - chance(self._request.seed, "cluster age").uniform(*CLUSTER_AGE))
+        self.exporters.created_at = ages.created_at
+        return ages
+
+    def stage(self, kubelets: Kubelets, ages: Ages | None = None) -> LabStage:
         return LabStage(
             self.world,
             self._cluster,
@@ -57,6 +72,8 @@ class Simulation(Core):
             kubelets,
             self.exporters,
             self.prometheus,
+            self._past_begins,
             self._present,
             self.naps,
+            ages,
         )

@@ -8,6 +8,7 @@ present. Afterwards the model follows the wall clock. Time for which the machine
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -15,6 +16,7 @@ from typing import Protocol
 from gpudrill.controller.simulated import ModelHardware
 from gpudrill.kube.cluster import Cluster, wait_for
 from gpudrill.kube.directory import Directory
+from gpudrill.lab.ages import Ages
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.naps import Naps
 from gpudrill.lab.prometheus import Prometheus
@@ -35,6 +37,7 @@ RECENT_SECONDS = 100  # the end of the past has the finest samples in any fleet,
 IDLE_RATIO = 4  # between live ticks, the time left for the learner against the time that a tick takes
 SETTLE_SECONDS = 25
 REAL_SETTLE_SECONDS = 90
+CONTROLLER_SECONDS = 10  # for one of them to answer a change
 SUBMIT_SETTLE_SECONDS = 60
 SUBMIT_CALM_SECONDS = 1.5
 DISCOVERY_SECONDS = 6
@@ -71,13 +74,16 @@ class LabStage:
         kubelet: Kubelets,
         exporters: Exporters,
         prometheus: Prometheus,
+        past_begins: float,
         present: float,
         naps: Naps,
+        ages: Ages | None,
     ) -> None:
         self.world = world
         self.hardware = ModelHardware(world, cluster)
         self.cluster = cluster
         self.directory = directory
+        self.past_begins = past_begins
         self.present = present
         self.targets_url = ""
         self._kubelet = kubelet
@@ -85,9 +91,10 @@ class LabStage:
         self._prometheus = prometheus
         self._history = History()
         self._naps = naps
+        self._ages = ages  # until the past ends
         self._slept = 0.0  # the sleep that has been made up for
         self._catching_up = asyncio.Lock()
-        self._next_sample = world.now + 2 * FINEST_SAMPLE_SECONDS
+        self._next_sample = past_begins + 2 * FINEST_SAMPLE_SECONDS
         self._settled_at = world.now
         self._live = asyncio.Event()
 
@@ -142,7 +149,11 @@ class LabStage:
             await wait_for(self._is_at_rest, at - world.now)
         while not self._live.is_set() and min(at, time.time()) - world.now > 0.01:
             busy = world.now - kubelet.changed_at < CALM_SECONDS
-            self.tick(min(at, time.time(), self._next_sample, world.now + (BUSY_TICK if busy else world.pace.tick)))
+            deadline = max(self._ages.next_deadline, world.now) if self._ages else math.inf
+            longest = world.now + (BUSY_TICK if busy else world.pace.tick)
+            self.tick(min(at, time.time(), self._next_sample, deadline, longest))
+            if self._ages and world.now >= deadline - 0.01:
+                await self._end_deadlines(self._ages)
             sampling = world.now >= self._next_sample - 0.01
             if kubelet.changed_at > self._settled_at and (sampling or world.now - kubelet.changed_at >= CALM_SECONDS):
                 await self.settle()
@@ -150,9 +161,43 @@ class LabStage:
                 self._history.scrape(world.now, self._exporters.targets())
                 pause = min(world.pace.past_sample, time.time() - RECENT_SECONDS - world.now)
                 self._next_sample = max(self._next_sample, world.now) + max(pause, FINEST_SAMPLE_SECONDS)
+        self._note_the_time()
+
+    def date(self, item: Object, at: float) -> None:
+        if self._ages:
+            self._ages.date(item, at)
+
+    async def skip_to(self, at: float) -> None:
+        if at > self.world.now:
+            await self.settle()
+            await wait_for(self.cluster.replicas_are_counted, CONTROLLER_SECONDS + self.cluster.patience)
+            self.world.skip(at)
+            self._note_the_time()
+
+    def _note_the_time(self) -> None:
+        if self._ages:
+            self._ages.reach(self.world.now)
+
+    async def _end_deadlines(self, ages: Ages) -> None:
+        self._note_the_time()
+        if written := ages.end_deadlines():
+            await wait_for(lambda: ages.are_answered(written), CONTROLLER_SECONDS + self.cluster.patience)
+            await self.settle()
+
+    async def _put_ages_right(self) -> None:
+        """The mirrors must have the new stamps before the kubelet copies any into a status."""
+        ages, self._ages, mirrors = self._ages, None, self.cluster.mirrors
+        written = await asyncio.to_thread(ages.put_right) if ages else []
+
+        def is_seen(item: Object, revision: int) -> bool:
+            found = mirrors[item["kind"]].get(objects.key(item)) if item["kind"] in mirrors else None
+            return found is None or int(found["metadata"]["resourceVersion"]) >= revision
+
+        await wait_for(lambda: all(is_seen(*pair) for pair in written), SETTLE_SECONDS + self.cluster.patience)
 
     async def settle(self, seconds: float | None = None) -> None:
         kubelet, behind = self._kubelet, time.time() - self.world.now
+        self._note_the_time()
 
         def is_settled() -> bool:
             if kubelet.real and not self._live.is_set() and time.time() - behind - self.world.now >= LIVE_TICK:
@@ -163,6 +208,7 @@ class LabStage:
         if not await wait_for(is_settled, seconds or usual):
             log.warning("the cluster did not settle; going on")
         self._settled_at = self.world.now
+        self._note_the_time()  # the controllers may have set a deadline
 
     async def go_live(self) -> None:
         if self._live.is_set():
@@ -170,7 +216,7 @@ class LabStage:
         await self.run_until(time.time() - 0.05)
         self._history.scrape(self.world.now + 0.002, self._exporters.targets())
         await self._prometheus.wait_until_ready()
-        await self._write_history()
+        await asyncio.gather(self._write_history(), self._put_ages_right())
         pace = self.world.pace
         await self._prometheus.begin_scraping(self.targets_url, pace.scrape, 3 if pace.large else 1)
         self._kubelet.go_live()

@@ -107,6 +107,14 @@ class World:
             while until - self.now > 1e-3:
                 self._tick(min(until - self.now, self.pace.tick))
 
+    def skip(self, until: float) -> None:
+        """Leave out a time before the lab's past, for which the hosts have been aged already."""
+        for process in self.running():
+            process.account(until - self.now)
+        for host in self.hosts.values():
+            host.journal.sort(key=lambda line: line.at)
+        self.now = until
+
     def ahead(self, seconds: float) -> "World":
         """A copy of the world as it will be, if nothing is started, stopped or moved."""
         copies: dict[int, Any] = {}  # of what is long and never changes

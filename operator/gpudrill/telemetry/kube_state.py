@@ -1,7 +1,8 @@
 """The part of kube-state-metrics that the runbooks use, computed from API objects."""
 
+import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
@@ -11,6 +12,8 @@ from gpudrill.telemetry.exposition import Group, Labels
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 _RESOURCES = {"cpu": ("cpu", "core"), "memory": ("memory", "byte")}
 FAMILIES = kube_policy_state.FAMILIES | {
+    "kube_job_created": ("gauge", "Unix creation timestamp"),
+    "kube_node_created": ("gauge", "Unix creation timestamp"),
     "kube_node_spec_taint": ("gauge", "The taint of a cluster node."),
     "kube_node_spec_unschedulable": ("gauge", "Whether a node can schedule new pods."),
     "kube_node_status_allocatable": ("gauge", "A node's resources that are available for scheduling."),
@@ -21,7 +24,9 @@ FAMILIES = kube_policy_state.FAMILIES | {
     "kube_pod_container_status_last_terminated_reason": ("gauge", "The last reason the container was terminated for."),
     "kube_pod_container_status_restarts_total": ("counter", "The number of container restarts per container."),
     "kube_pod_container_status_waiting_reason": ("gauge", "The reason the container is currently in waiting state."),
+    "kube_pod_created": ("gauge", "Unix creation timestamp"),
     "kube_pod_info": ("gauge", "Information about pod."),
+    "kube_pod_start_time": ("gauge", "Start time in unix timestamp for a pod."),
     "kube_pod_status_phase": ("gauge", "The pods current phase."),
     "kube_pod_status_ready": ("gauge", "Describes whether the pod is ready to serve requests."),
     "kube_pod_status_unschedulable": ("gauge", "Describes the unschedulable status for the pod."),
@@ -36,6 +41,21 @@ def collect(nodes: Iterable[Object], pods: Iterable[Object], *others: Iterable[O
         yield from _pod(pod)
     for items in others:
         yield from kube_policy_state.collect(items)
+
+
+def creations(items: Iterable[Object], created_at: Callable[[Object], str]) -> Iterator[Group]:
+    """Of nodes, pods and Jobs. `created_at` gives an object's creation timestamp."""
+    for item in items:
+        kind, metadata = item["kind"].lower(), item["metadata"]
+        labels = {
+            "node": (("node", metadata["name"]),),
+            "pod": (("namespace", metadata.get("namespace")), ("pod", metadata["name"]), ("uid", metadata["uid"])),
+            "job": (("namespace", metadata.get("namespace")), ("job_name", metadata["name"])),
+        }
+        yield Group(labels[kind], {f"kube_{kind}_created": _seconds(created_at(item))})
+
+
+_seconds = functools.lru_cache(maxsize=1024)(objects.seconds)
 
 
 def _resources(metric: str, labels: Labels, amounts: Object) -> Iterator[Group]:
@@ -69,6 +89,8 @@ def _pod(pod: Object) -> Iterator[Group]:
     owner = objects.owner(pod)
     creator = (("created_by_kind", owner.get("kind", "")), ("created_by_name", owner.get("name", "")))
     yield Group((*identity, node, *creator), {"kube_pod_info": 1})
+    if started := status.get("startTime"):
+        yield Group(identity, {"kube_pod_start_time": _seconds(started)})
     for phase in PHASES:
         yield Group((*identity, ("phase", phase)), {"kube_pod_status_phase": int(phase == status.get("phase"))})
     if ready := objects.condition(pod, "Ready").get("status"):

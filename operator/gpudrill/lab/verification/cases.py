@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gpudrill.lab.verification import answers, missteps, unlisted
+from gpudrill.lab.verification import answers, missteps, times, unlisted
 from gpudrill.lab.verification.answers import UNTOUCHED as UNTOUCHED
 from gpudrill.lab.verification.sitting import Case as Case
 from gpudrill.lab.verification.sitting import Finding as Finding
@@ -13,6 +13,7 @@ from gpudrill.schema.rules import Rules
 def cases(rules: Rules, cause_id: str) -> list[Case]:
     cause = rules.of(cause_id)
     found = [
+        Case("times", times.agree, "unchanged", "reference"),
         Case(UNTOUCHED, answers.untouched, "unchanged", "reference"),
         Case("reference", answers.reference, "unchanged", "reference"),
     ]

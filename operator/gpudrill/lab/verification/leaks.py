@@ -13,7 +13,7 @@ from gpudrill.lab.verification.sitting import Finding
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
-_KINDS = (
+KINDS = (
     "pods,nodes,events,namespaces,services,serviceaccounts,persistentvolumes,persistentvolumeclaims,resourcequotas,"
     "jobs,deployments,replicasets,daemonsets,controllerrevisions,poddisruptionbudgets,priorityclasses,leases,"
     "networkpolicies,limitranges,storageclasses"
@@ -29,7 +29,7 @@ def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]
     """Findings about this lab alone, and the marks by which it could be told from its twin."""
     lab, record = player.lab, player.record
     scenario = scenario.at(record.difficulty)
-    items = json.loads(player.type(f"kubectl get {_KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True))[
+    items = json.loads(player.type(f"kubectl get {KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True))[
         "items"
     ]
     spaces = lab.description["namespaces"]

@@ -98,9 +98,9 @@ def _old_exception(world: World, node: str, index: int, days: float) -> None:
         host.raise_xid(at, gpu, *xid)
     host.journal.sort(key=lambda line: line.at)
     host.xids.sort(key=lambda event: event.at)
-    # A lab starts its pods with its past. An exporter that saw this error has been running since the node booted.
+    # An exporter that saw this error must have been running by then.
     for process in host.running:
-        if process.spec.workload.endswith("dcgm-exporter"):
+        if process.spec.workload.endswith("dcgm-exporter") and process.started_at > at:
             _backdate(process, process.started_at - host.boots[-1] - 30)
 
 
