@@ -20,17 +20,17 @@ STEP_SECONDS = 30
 
 class Queries:
     def __init__(self, session, server, now):
-        self._session, self._server, self._now = session, server, now
-        self._evaluate = PrometheusProxy(session, server.url, server.authorization, "", None, Pace()).evaluate
+        self._session, self.server, self._now = session, server, now
+        self.evaluate = PrometheusProxy(session, server.url, server.authorization, "", None, Pace()).evaluate
 
     async def result(self, expression, seconds=0):
         span = (
             {"start": self._now - seconds, "end": self._now, "step": STEP_SECONDS} if seconds else {"time": self._now}
         )
         async with self._session.post(
-            f"{self._server.url}/api/v1/query{'_range' * bool(seconds)}",
+            f"{self.server.url}/api/v1/query{'_range' * bool(seconds)}",
             data={"query": expression, **span},
-            headers={"Authorization": self._server.authorization},
+            headers={"Authorization": self.server.authorization},
         ) as reply:
             assert reply.ok, f"{expression}: {await reply.text()}"
             return (await reply.json())["data"]
@@ -38,7 +38,7 @@ class Queries:
     async def facts(self, expression, seconds=0):
         """The facts of a query now, or over the last `seconds`, and whether it was a dump."""
         result = await self.result(expression, seconds)
-        return await query_facts(expression, self._now - seconds, self._now, result, self._evaluate, Pace().scrape)
+        return await query_facts(expression, self._now - seconds, self._now, result, self.evaluate, Pace().scrape)
 
 
 @contextlib.asynccontextmanager

@@ -235,4 +235,4 @@ def _comes_with_the_cluster(item: Object) -> bool:
 def _is_waiting(item: Object) -> bool:
     if item["kind"] == "Pod":
         return not item["spec"].get("nodeName")
-    return item["kind"] == "PersistentVolumeClaim" and item["status"].get("phase") == "Pending"
+    return bool(item["kind"] == "PersistentVolumeClaim" and item["status"].get("phase") == "Pending")

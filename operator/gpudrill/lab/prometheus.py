@@ -83,15 +83,20 @@ class Prometheus:
     async def write(self, request: bytes) -> None:
         await self._call("POST", "/api/v1/write", request)
 
-    async def begin_scraping(self, targets_url: str, seconds: int, rules_seconds: int = 1) -> None:
-        """The rules are evaluated often at first, so that the page need not wait for them."""
+    async def begin_scraping(self, targets_url: str, seconds: int, rules_seconds: int = 1, written: str = "") -> None:
+        """`written` matches the names of the series that go on coming by remote write.
+
+        The rules are evaluated often at first, so that the page need not wait for them.
+        """
         authorization = {"type": "Bearer", "credentials": self._credentials.scraper}
         refresh = max(seconds - 5, 5)
         discovery = {"url": targets_url, "refresh_interval": f"{refresh}s", "authorization": authorization}
+        job = {"job_name": "lab", "authorization": authorization, "http_sd_configs": [discovery]}
+        dropping = [{"source_labels": ["__name__"], "regex": written, "action": "drop"}]
         self._settings = {
             "global": {"scrape_interval": f"{seconds}s", "scrape_timeout": f"{seconds}s"},
             "rule_files": ["rules/*.yaml"],
-            "scrape_configs": [{"job_name": "lab", "authorization": authorization, "http_sd_configs": [discovery]}],
+            "scrape_configs": [job | {"metric_relabel_configs": dropping}],
         }
         await self.evaluate_every(rules_seconds)
 

@@ -43,7 +43,7 @@ class Simulation(Core):
         launch: Launcher,
     ) -> None:
         super().__init__(home, request, library, children, credentials, cluster)
-        self._present = time.time()
+        self._present = float(int(time.time()))
         self._past_begins = self._present - request.past_seconds
         self.world = World(plan_fleet(request.nodes), request.seed, self._past_begins, launch)
         cluster.patience = self.world.pace.patience

@@ -20,28 +20,25 @@ from gpudrill.lab.ages import Ages
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.naps import Naps
 from gpudrill.lab.prometheus import Prometheus
+from gpudrill.lab.recorder import Recorder
 from gpudrill.lab.request import LONGEST_PAST_SECONDS
 from gpudrill.schema import objects
 from gpudrill.schema.errors import LabError
 from gpudrill.schema.objects import Object
 from gpudrill.sim.world import World
-from gpudrill.telemetry.history import History
+from gpudrill.telemetry.history import COUNTERS
 
 log = logging.getLogger(__name__)
 
 LIVE_TICK = 0.25
 BUSY_TICK = 1.0  # in the past, while pods are starting or stopping
 CALM_SECONDS = 6.0
-FINEST_SAMPLE_SECONDS = 30
-RECENT_SECONDS = 100  # the end of the past has the finest samples in any fleet, for rates over a minute or two
 IDLE_RATIO = 4  # between live ticks, the time left for the learner against the time that a tick takes
 SETTLE_SECONDS = 25
 REAL_SETTLE_SECONDS = 90
 CONTROLLER_SECONDS = 10  # for one of them to answer a change
 SUBMIT_SETTLE_SECONDS = 60
 SUBMIT_CALM_SECONDS = 1.5
-DISCOVERY_SECONDS = 6
-WRITES_AT_ONCE = 4
 
 
 class Kubelets(Protocol):
@@ -89,12 +86,12 @@ class LabStage:
         self._kubelet = kubelet
         self._exporters = exporters
         self._prometheus = prometheus
-        self._history = History()
+        self._recorder = Recorder(world, exporters, prometheus, past_begins)
         self._naps = naps
         self._ages = ages  # until the past ends
         self._slept = 0.0  # the sleep that has been made up for
         self._catching_up = asyncio.Lock()
-        self._next_sample = past_begins + 2 * FINEST_SAMPLE_SECONDS
+        self._stepped_at = world.now  # when the scenario last had its turn
         self._settled_at = world.now
         self._live = asyncio.Event()
 
@@ -104,15 +101,19 @@ class LabStage:
 
     async def run(self) -> None:
         await self._live.wait()
-        await asyncio.gather(self._follow_the_clock(), self._end_lost_series())
+        await asyncio.gather(self._recorder.end_lost_series(), self._follow_the_clock())
 
     async def _follow_the_clock(self) -> None:
         self._exporters.before_scrape = self._wake
         while True:
             await self._wake()
             began = time.thread_time()
+            if (due := self._recorder.due) <= time.time():
+                self.tick(max(due, time.time() - self.world.pace.scrape))
+                self._recorder.write_counters()
             self.tick(time.time())
-            await asyncio.sleep(max(LIVE_TICK, IDLE_RATIO * (time.thread_time() - began)))
+            pause, until_due = IDLE_RATIO * (time.thread_time() - began), self._recorder.due - time.time()
+            await asyncio.sleep(max(LIVE_TICK, min(pause, until_due) if until_due > 0 else pause))
 
     async def _wake(self) -> None:
         """Play the time that was slept. Scrapes wait for this, since Prometheus takes no samples out of order."""
@@ -126,22 +127,11 @@ class LabStage:
                 raise LabError(f"The machine slept for {gap / 3600:.1f} hours, more than the lab can catch up with.")
             self._slept += gap
             if gap and not self._kubelet.real:
-                self._history, self._next_sample = History(), self.world.now + FINEST_SAMPLE_SECONDS
                 self._live.clear()
                 await self.run_until(time.time() - CALM_SECONDS)
                 self._live.set()
                 with contextlib.suppress(ExceptionGroup):  # a scrape gave up waiting, so the graphs have a gap
-                    await self._write_history()
-
-    async def _end_lost_series(self) -> None:
-        """Prometheus marks the end of a series only if it scraped it. One that ends before then would linger."""
-        await asyncio.sleep(DISCOVERY_SECONDS + self.world.pace.scrape)
-        self._history.scrape(self.world.now, self._exporters.targets())
-        for request in self._history.requests(only_endings=True, series_per_request=1):
-            # It refuses a mark for a series whose end it has just seen for itself.
-            with contextlib.suppress(LabError):
-                await self._prometheus.write(request)
-        self._history = History()
+                    await self._recorder.write_the_past()
 
     async def run_until(self, at: float) -> None:
         world, kubelet = self.world, self._kubelet
@@ -150,17 +140,16 @@ class LabStage:
         while not self._live.is_set() and min(at, time.time()) - world.now > 0.01:
             busy = world.now - kubelet.changed_at < CALM_SECONDS
             deadline = max(self._ages.next_deadline, world.now) if self._ages else math.inf
-            longest = world.now + (BUSY_TICK if busy else world.pace.tick)
-            self.tick(min(at, time.time(), self._next_sample, deadline, longest))
+            sample = self._recorder.due_in_the_past(max(kubelet.changed_at, self._stepped_at), at)
+            self.tick(min(at, time.time(), sample, deadline, world.now + (BUSY_TICK if busy else world.pace.tick)))
             if self._ages and world.now >= deadline - 0.01:
                 await self._end_deadlines(self._ages)
-            sampling = world.now >= self._next_sample - 0.01
+            sampling = world.now >= sample - 0.01
             if kubelet.changed_at > self._settled_at and (sampling or world.now - kubelet.changed_at >= CALM_SECONDS):
                 await self.settle()
             if sampling:
-                self._history.scrape(world.now, self._exporters.targets())
-                pause = min(world.pace.past_sample, time.time() - RECENT_SECONDS - world.now)
-                self._next_sample = max(self._next_sample, world.now) + max(pause, FINEST_SAMPLE_SECONDS)
+                self._recorder.sample()
+        self._stepped_at = world.now
         self._note_the_time()
 
     def date(self, item: Object, at: float) -> None:
@@ -214,23 +203,14 @@ class LabStage:
         if self._live.is_set():
             return
         await self.run_until(time.time() - 0.05)
-        self._history.scrape(self.world.now + 0.002, self._exporters.targets())
+        self._recorder.sample()
         await self._prometheus.wait_until_ready()
-        await asyncio.gather(self._write_history(), self._put_ages_right())
+        await asyncio.gather(self._recorder.write_the_past(), self._put_ages_right())
         pace = self.world.pace
-        await self._prometheus.begin_scraping(self.targets_url, pace.scrape, 3 if pace.large else 1)
+        await self._prometheus.begin_scraping(self.targets_url, pace.scrape, 3 if pace.large else 1, COUNTERS)
         self._kubelet.go_live()
         self._slept = self._naps.total()
         self._live.set()
-
-    async def _write_history(self) -> None:
-        turns = asyncio.Semaphore(WRITES_AT_ONCE)
-        async with asyncio.TaskGroup() as writes:  # Prometheus stores one batch while the next is encoded
-            requests = self._history.requests()
-            while request := await asyncio.to_thread(next, requests, b""):
-                await turns.acquire()
-                writes.create_task(self._prometheus.write(request)).add_done_callback(lambda _: turns.release())
-        self._history.forget_all_but_last()
 
     async def firing_alerts(self) -> list[Object]:
         return await self._prometheus.firing_alerts()

@@ -109,11 +109,15 @@ class World:
 
     def skip(self, until: float) -> None:
         """Leave out a time before the lab's past, for which the hosts have been aged already."""
-        for process in self.running():
-            process.account(until - self.now)
+        logs = [(process, process.lines.copy(), process.lines_written) for process in self.running()]
+        gap = max(until - self.now - 1, 0)
+        self.now += gap
+        self.advance(until)
+        for process, lines, written in logs:
+            process.account(gap)
+            process.lines, process.lines_written = lines, written  # a line that summed up the gap would be false
         for host in self.hosts.values():
             host.journal.sort(key=lambda line: line.at)
-        self.now = until
 
     def ahead(self, seconds: float) -> "World":
         """A copy of the world as it will be, if nothing is started, stopped or moved."""

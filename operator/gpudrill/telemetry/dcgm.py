@@ -81,6 +81,7 @@ FAMILIES = {f"DCGM_FI_{name}": (kind, text) for name, _, kind, text, _ in FIELDS
         "Count of XID Errors within user-specified time window (see xid-count-window-size param).",
     ),
 }
+COUNTERS = [name for name, (kind, _) in FAMILIES.items() if kind == "counter" and "BANDWIDTH" not in name]
 _READERS = [(f"DCGM_FI_{name}", read) for name, _, _, _, read in FIELDS]
 
 

@@ -122,7 +122,7 @@ def _with_logs(player: Player, items: list[Object]) -> Iterator[str]:
         heads = player.type(f"kubectl logs -n {space} -l '!none' {flags}", quietly=True)
         first = {(pod, name): objects.seconds(at) for pod, name, at in reversed(_FIRST_LINE.findall(heads))}
         pods = [item for item in items if item["kind"] == "Pod" and item["metadata"]["namespace"] == space]
-        for pod, (name, started) in ((pod, run) for pod in pods for run in _runs(pod)):
+        for pod, (name, started) in [(found, run) for found in pods for run in _runs(found)]:
             if logged := first.get((objects.name(pod), name)):
                 late = SOON if started < player.record.paged_at - SOON else 1e12  # it may have restarted since
                 yield from _follows(pod, f"the first line of {name}", logged, "its start", started, late)
