@@ -27,7 +27,7 @@ steps:
   - ago: 30m
     harmless: true
     note: So did one with time to spare.
-    run: {manifest: reward-model, name: timely, edit: {spec: {activeDeadlineSeconds: 3600}}}
+    run: {manifest: ctc-finetune, name: timely, edit: {spec: {activeDeadlineSeconds: 3600}}}
   - ago: 25m
     harmless: true
     note: A rollout of an image that does not exist began.

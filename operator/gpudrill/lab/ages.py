@@ -10,6 +10,7 @@ controller acts at the true time.
 import bisect
 import json
 import math
+import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -94,23 +95,22 @@ class Ages:
 
     def are_answered(self, written: dict[str, int]) -> bool:
         """Whether each of these objects has been changed or deleted since."""
-        return all(self._etcd.revision_of(key) != revision for key, revision in written.items())
+        return not any(found.revision == written[found.key] for found in filter(None, map(self._etcd.get, written)))
 
     def put_right(self) -> list[tuple[Object, int]]:
         """Correct every object. Returns those that were written, each with its new revision."""
-        keys, written = None, []
+        self.reach(self._stops[-1][1])
+        waiting, written = list(self._seen.values()), []
         for _ in range(ATTEMPTS):
-            self.reach(self._stops[-1][1])
-            writes = [write for key in keys or self._seen if (write := self._corrected(self._seen[key]))]
+            writes = list(filter(None, map(self._corrected, waiting)))
             done = self._etcd.replace(writes)
             written += [(write.value, done[write.old.key]) for write in writes if write.value and write.old.key in done]
-            keys = [write.old.key for write in writes if write.old.key not in done]
-            if not (keys := [key for key in keys if self._etcd.revision_of(key)]):
-                break
+            missed = (self._etcd.get(write.old.key) for write in writes if write.old.key not in done)
+            waiting = list(map(self._note, filter(None, missed)))
         self._seen, self._by_uid, self._births = {}, {}, {}
         return written
 
-    def _note(self, stored: Stored) -> None:
+    def _note(self, stored: Stored) -> _Seen:
         item, before = json.loads(stored.value), self._seen.get(stored.key)
         uid = item["metadata"]["uid"]
         known = before.notes if before and before.item["metadata"]["uid"] == uid else {}
@@ -129,6 +129,7 @@ class Ages:
             dated = self._dated(seen)
             if (deadline := _deadline(dated)) and dated != item:  # otherwise its controller has the true times
                 self._deadlines[stored.key] = deadline
+        return seen
 
     def _corrected(self, seen: _Seen) -> Write | None:
         key, item = seen.stored.key, self._dated(seen)
@@ -164,7 +165,7 @@ class Ages:
         """Events are written in the background, perhaps after the clock has moved on, but are named for their time."""
         metadata, first = event["metadata"], "eventTime" if event.get("eventTime") else "firstTimestamp"
         subject, _, nanoseconds = metadata["name"].rpartition(".")
-        if event.get("source", {}).get("component") != "kubelet":
+        if event.get("source", {}).get("component") != "kubelet" and re.fullmatch("[0-9a-f]{16}", nanoseconds):
             at = int(nanoseconds, 16) / 1e9
             _, true = self._stops[bisect.bisect(self._stops, (at, math.inf)) - 1]
             stamp = max(min(objects.timestamp(true), event[first]), self._earliest(event))

@@ -61,20 +61,10 @@ class Etcd:
         """The store's present revision, and the objects that were written after the given one."""
         everything = {"key": _encoded(PREFIX), "range_end": _encoded(PREFIX[:-1] + chr(ord("/") + 1))}
         reply = self._call("range", everything | {"min_mod_revision": revision + 1})
-        return int(reply["header"]["revision"]), [
-            Stored(
-                base64.b64decode(found["key"]).decode().removeprefix(PREFIX),
-                base64.b64decode(found["value"]),
-                int(found["mod_revision"]),
-                found.get("lease", "0"),
-            )
-            for found in reply.get("kvs", [])
-        ]
+        return int(reply["header"]["revision"]), list(map(_stored, reply.get("kvs", [])))
 
-    def revision_of(self, key: str) -> int:
-        """When an object was last written, or 0 if there is none."""
-        found = self._call("range", {"key": _encoded(PREFIX + key), "keys_only": True}).get("kvs")
-        return int(found[0]["mod_revision"]) if found else 0
+    def get(self, key: str) -> Stored | None:
+        return next(map(_stored, self._call("range", {"key": _encoded(PREFIX + key)}).get("kvs", [])), None)
 
     def replace(self, writes: Sequence[Write]) -> dict[str, int]:
         """Leaves alone each object that has changed or gone since it was read. Returns the others' new revisions."""
@@ -101,6 +91,11 @@ class Etcd:
             raise LabError(f"The lab's etcd refused a request: {text.decode(errors='replace')[:200]}")
         found: Object = json.loads(text)
         return found
+
+
+def _stored(found: Object) -> Stored:
+    key = base64.b64decode(found["key"]).decode().removeprefix(PREFIX)
+    return Stored(key, base64.b64decode(found["value"]), int(found["mod_revision"]), found.get("lease", "0"))
 
 
 def _transaction(write: Write) -> Object:
