@@ -84,13 +84,16 @@ def status(pod: Pod, host_ip: str, now: float) -> Object:
 def note_transitions(pod: Pod, now: float) -> None:
     """A status is written some time after the change, when the past is being played."""
     initialized = pod.initialized or any(found.process for found in pod.containers if found.role == "main")
-    for kind, holds in (
-        ("PodReadyToStartContainers", pod.sandbox),
-        ("Initialized", initialized),
-        ("Ready", is_ready(pod)),
-        ("ContainersReady", _containers_ready(pod)),
+    # A container that is restarted at once has not been ready in between.
+    restarted = max((found.process.started_at for found in pod.containers if found.process), default=0)
+    for kind, holds, true_after in (
+        ("PodReadyToStartContainers", pod.sandbox, 0),
+        ("Initialized", initialized, 0),
+        ("Ready", is_ready(pod), restarted),
+        ("ContainersReady", _containers_ready(pod), restarted),
     ):
-        if kind not in pod.transitions or pod.transitions[kind][0] != holds:
+        held, since = pod.transitions.get(kind, (None, 0))
+        if held != holds or (holds and since < true_after):
             pod.transitions[kind] = (holds, now)
 
 

@@ -52,10 +52,11 @@ class _Seen:
 
 
 class Ages:
-    def __init__(self, etcd: Etcd, founded: float) -> None:
-        """What the cluster holds until the first `reach` dates from `founded`."""
+    def __init__(self, etcd: Etcd, founded: float, now: float) -> None:
+        """What the cluster holds until the first `reach` dates from `founded`. `now` is the model's time."""
         self._etcd = etcd
         self._founded = objects.timestamp(founded)
+        self._model_began = objects.timestamp(now)
         self._began = time.time()
         self._stops = [(0.0, founded)]  # the wall's time and the model's
         self._revision = 0
@@ -119,7 +120,8 @@ class Ages:
         for place, holder, field, about in _stamps(item):
             text, note = holder[field], known.get(place)
             if note is None or note.text != text or (text[:_SECOND] >= stopped and note.about != about):
-                note = _Note(text, about, min(text[:_SECOND], now) + text[_SECOND:])
+                by_the_model = text <= self._model_began or text[:_SECOND] <= now
+                note = _Note(text, about, text if by_the_model else now + text[_SECOND:])
             notes[place] = note
         seen = self._seen[stored.key] = _Seen(stored, item, notes)
         self._by_uid[uid] = item

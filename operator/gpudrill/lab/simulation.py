@@ -60,7 +60,8 @@ class Simulation(Core):
     def go_back(self, etcd: Etcd) -> Ages:
         """Set the clock to when the GPU Operator's pods started, in a cluster whose objects can be dated."""
         self.world.now = self._present - OPERANDS_AGE
-        ages = Ages(etcd, self._present - chance(self._request.seed, "cluster age").uniform(*CLUSTER_AGE))
+        founded = self._present - chance(self._request.seed, "cluster age").uniform(*CLUSTER_AGE)
+        ages = Ages(etcd, founded, self.world.now)
         self.exporters.created_at = ages.created_at
         return ages
 
