@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from gpudrill.trainer import calibration, dataset, facts
+from labs import ROOT
 from worlds import log_facts
 
 OWN_MODEL = """
@@ -43,6 +44,15 @@ def test_the_whole_pipeline_trains_as_in_a_pod_and_ends_on_sigterm(pytorch, as_i
         assert f"NSpid:\t{inner}\t1\n" in Path(f"/proc/{inner}/status").read_text()
         os.kill(inner, signal.SIGTERM)
         assert workload.process.wait(30) == 128 + signal.SIGTERM
+
+
+def test_a_user_without_a_name_is_given_one_before_pytorch_asks(as_in_a_pod, start, folder, tmp_path):
+    """As PyTorch 2.11 may ask, which is the image's."""
+    (tmp_path / "torch.py").write_text("import getpass; raise SystemExit(f'the user is {getpass.getuser()}')")
+    program, path = (*as_in_a_pod, sys.executable, "-S", "-m", "gpudrill.trainer"), f"{tmp_path}:{ROOT / 'operator'}"
+    trainer = start("train", f"--batches={folder}", program=program, PYTHONPATH=path)
+    trainer.process.wait(60)
+    assert trainer.log == "the user is gpudrill\n"
 
 
 def test_a_given_calibration_is_used_and_not_measured_again(start, server, folder):

@@ -54,6 +54,7 @@ def _pytorch(scratch: Path) -> MakeModel:
         raise BadSetup("train needs PyTorch. In a checkout of gpudrill, run: pip install '.[trainer]'")
     # Making an optimizer looks up the user's name and makes a folder in /tmp. A pod may have neither.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(scratch.absolute()))
+    os.environ.setdefault("USER", "gpudrill")  # before 2.13, one module looks it up whatever that variable says
     from gpudrill.trainer.model import PatchClassifier
 
     return PatchClassifier
