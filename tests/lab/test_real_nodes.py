@@ -1,6 +1,7 @@
 """The parts of the cluster backend that need no cluster."""
 
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -30,6 +31,12 @@ def test_the_real_drills_use_every_parameter_and_no_page_gives_its_answer_away()
     assert used == set(REAL_PARAMETERS) and len(CONTENT.scenarios) >= 12
     for page in CONTENT.runbooks:
         assert len({found.cause for found in CONTENT.scenarios.values() if found.page == page}) >= 3
+
+
+def test_the_runbooks_read_a_jobs_retries_before_they_take_its_pod_away():
+    blocks = [block.commands for runbook in CONTENT.runbooks.values() for block in runbook.rules.blocks.values()]
+    before = [found[0] for block in blocks if len(found := re.split("kubectl (?:drain|delete pod)", block)) > 1]
+    assert len(before) >= 4 and all("backoffLimit" in text and "podFailurePolicy" in text for text in before)
 
 
 def test_a_shared_id_is_the_same_incident_on_every_backend():

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import pytest
 
+from gpudrill.lab.cluster.node import as_on_the_host
 from gpudrill.nodeshell import catalogue, commands, gpu, linux
 from gpudrill.nodeshell.gpu.smi.fields import FIELDS
 from gpudrill.nodeshell.shells import Shells
 from gpudrill.schema.actions import ActionResult, NodeAction
-from labs import eventually
+from labs import ROOT, eventually
 from nodeshell.conftest import Lab
 from nvml import stand_in
 
@@ -123,6 +124,20 @@ def test_the_linux_tools_show_the_real_host(host, lab, use):
     assert lab.run("hostname; uname -rm").lines == ["gpu-01", f"{node.kernel_version} {node.machine}"]
     assert re.fullmatch(r" \S+ up [^u]+,  load average: [\d., ]+\n", lab.run("uptime").out)
     assert lab.run("echo a > /tmp/a; ls /tmp; cat /tmp/b").err.endswith("No such file or directory\n")
+
+
+def test_the_runbook_ends_a_stray_process_and_never_a_larger_one_in_a_pod(host, lab, use):
+    stray, _ = use(host.gpus[0].uuid, mib=1024), use(host.gpus[1].uuid, mib=4096)
+
+    def in_pods(node):
+        cgroup = "0::/kubepods.slice/kubepods-burstable.slice/cri-containerd-1.scope\n"
+        found = [replace(one, status=replace(one.status, cgroup=cgroup)) for one in node.processes]
+        return replace(node, processes=[as_on_the_host(one) if one.pid == stray.pid else one for one in found])
+
+    lab.fleet.change = in_pods
+    runbook = (ROOT / "cluster_drills/runbooks/WorkloadStartFailing.md").read_text()
+    assert lab.run(re.search(r"^ssh \$NODE '(.*kill.*)'$", runbook, re.M)[1]).status == 0
+    assert lab.fleet.actions == [NodeAction("signal", (), "TERM", stray.pid)]
 
 
 def test_actions_go_to_the_fleet_which_may_refuse_them(host, lab, use):

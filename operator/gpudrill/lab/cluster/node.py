@@ -17,7 +17,7 @@ from gpudrill.schema.errors import LabError
 from gpudrill.schema.holding import Look, Setting
 from gpudrill.schema.objects import Object
 from gpudrill.schema.report import ContainerSpec
-from gpudrill.schema.snapshot import ContainerSnapshot, GpuSnapshot, NodeSnapshot
+from gpudrill.schema.snapshot import ContainerSnapshot, GpuSnapshot, HostProcess, NodeSnapshot
 
 LOOK_SECONDS = 2.0
 FRESH_SECONDS = 1.0
@@ -108,10 +108,7 @@ class RealNode:
 
     def snapshot(self) -> NodeSnapshot:
         look = self.look
-        # The process that holds memory runs in the agent's container, and plays one that was started on the host.
-        processes = [
-            replace(found, container="") if found.pid in look.holders else found for found in look.snapshot.processes
-        ]
+        processes = [as_on_the_host(found) if found.pid in look.holders else found for found in look.snapshot.processes]
         gpus = [
             replace(gpu, readings=replace(gpu.readings, locked_sm_clock=look.locked.get(gpu.uuid)))
             if gpu.readings
@@ -169,3 +166,9 @@ class RealNode:
             memory_bytes=usage.memory_bytes,
             samples=self._pace.samples(container_id),
         )
+
+
+def as_on_the_host(holder: HostProcess) -> HostProcess:
+    """The process that holds memory runs in the agent's container, and plays one that was started from a login."""
+    status = holder.status and replace(holder.status, cgroup="0::/user.slice/user-0.slice/session-1.scope\n")
+    return replace(holder, container="", status=status)
