@@ -19,6 +19,8 @@ ENV PYTHONPATH=/opt/gpudrill/operator PYTHONUNBUFFERED=1 OPENBLAS_NUM_THREADS=1
 # CUDA base images say `all`, which would give every GPU of the node to a container that asked for none. The device
 # plugin overrides this for a container that is given a GPU.
 ENV NVIDIA_VISIBLE_DEVICES=void NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE's device plugin mounts the driver here, and tells the loader nothing.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 WORKDIR /
 ENTRYPOINT ["python3", "-m", "gpudrill.trainer"]
 CMD []

@@ -15,6 +15,7 @@ spec:
   template:
     metadata:
       labels: {app: gpudrill-agent}
+      annotations: {karpenter.sh/do-not-disrupt: "true"}  # the node itself is annotated only once the image is there
     spec:
       serviceAccountName: agent
       priorityClassName: gpudrill-${drill}

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,20 @@ from gpudrill.agent.real import ledger
 from nvml import stand_in
 folder, gpus = pathlib.Path(sys.argv[1]), stand_in.Host().gpus
 first, second = (gpu.uuid for gpu in gpus)
+"""
+REASONS = {stand_in.NOT_SUPPORTED: "unsupported", stand_in.NO_PERMISSION: "no permission"}
+# Prints why the first GPU refused each setting, and what the ledger on disk then says was written.
+ATTEMPTS = """
+ledger.settings.locks.SETTLE_SECONDS = 0
+book = ledger.Ledger(folder)
+def attempt(**values):
+    reasons = []
+    for name, value in values.items():
+        try:
+            book.change(first, name, value)
+        except ledger.settings.Refused as refusal:
+            reasons.append(refusal.reason)
+    print(reasons, [change.written for change in ledger.read_page(folder).changes])
 """
 # Kills a process at each line of the ledger in turn, and has another restore what it left.
 KILLS = """
@@ -77,10 +92,12 @@ def run(library, host, tmp_path):
     return run
 
 
-def test_a_kill_at_any_line_leaves_enough_to_restore_every_setting(run):
+def test_a_kill_at_any_line_leaves_enough_to_restore_every_setting(run, host):
+    host.gpus[1].set(**stand_in.AS_ON_EKS)
     left = json.loads(run(KILLS))
     assert len(left) > 150 and len({json.dumps(before) for before, _ in left}) >= 6
     assert all(after == [UNTOUCHED] * 2 for _, after in left)
+    assert host.gpus[1]["application_clock"] == "1980"  # once lost, nothing would have brought it back
 
 
 def test_the_sites_own_limit_is_restored_and_never_passed(run, host):
@@ -91,6 +108,71 @@ def test_the_sites_own_limit_is_restored_and_never_passed(run, host):
     assert "the node's own limit is 500 W" in said and host.gpus[0].settings["power_limit"] == 300
     run("ledger.Ledger(folder).restore()")
     assert host.gpus[0].settings["power_limit"] == 500
+
+
+@pytest.mark.parametrize("error", [stand_in.NOT_SUPPORTED, stand_in.NO_PERMISSION])
+def test_a_setting_that_the_gpu_refused_is_not_left_in_the_ledger(run, host, error):
+    for setter in stand_in.PERMITTED_SETTERS:
+        host.gpus[0].fail(error, setter)
+    said = run(ATTEMPTS + "attempt(locked_clock=900, power_limit=300, compute_mode='Prohibited')")
+    assert said == f"{[REASONS[error]] * 3} []\n"
+
+
+def test_a_refused_value_does_not_displace_the_one_that_was_taken(run, host):
+    said = run(ATTEMPTS + "attempt(locked_clock=900); attempt(locked_clock=9000); print(book.restore())")
+    assert said == "[] [[900]]\n['out of range'] [[900]]\nTrue\n" and host.gpus[0].settings == UNTOUCHED
+
+
+def test_a_lock_that_may_have_been_taken_stays_in_the_ledger_until_it_is_undone(run, host):
+    host.gpus[0].fail(stand_in.UNKNOWN, "nvmlDeviceSetGpuLockedClocks")
+    assert run(ATTEMPTS + "attempt(locked_clock=900)") == "['failed'] [[900]]\n"
+    host.gpus[0].mend()
+    host.gpus[0].fail(stand_in.NO_PERMISSION, "nvmlDeviceResetGpuLockedClocks")
+    assert run(ATTEMPTS + "attempt(locked_clock=600); print(book.restore())") == "[] [[900, 600]]\nFalse\n"
+
+
+def test_a_released_ledger_opens_whole_and_lets_go_of_a_lock_that_was_never_taken(run, host, tmp_path):
+    boot, (first, second) = Path("/proc/sys/kernel/random/boot_id").read_text(), host.gpus
+    changes = [
+        {"gpu": first.uuid, "name": "locked_clock", "old": None, "written": [450], "boot": boot},
+        {"gpu": second.uuid, "name": "locked_clock", "old": None, "written": [450], "boot": boot},
+        {"gpu": second.uuid, "name": "power_limit", "old": 700.0, "written": [250], "boot": boot},
+    ]
+    page = {
+        "version": 1,
+        "drill": "u",
+        "marked": True,
+        "cordoned": True,
+        "changes": changes,
+        "done": [],
+        "problems": [],
+    }
+    (tmp_path / "ledger").mkdir()
+    (tmp_path / "ledger/ledger.json").write_text(json.dumps(page))
+    first.fail(stand_in.NOT_SUPPORTED, "nvmlDeviceResetGpuLockedClocks")
+    second.set(locked_clock=450, power_limit=250_000)
+    said = run("book = ledger.Ledger(folder); print(book.restore(), book.page.marked, book.page.cordoned)")
+    assert said == "True True True\n" and second.settings == UNTOUCHED
+
+
+def test_a_sites_lock_that_only_an_idle_gpu_shows_is_never_replaced(run, host):
+    host.gpus[0].set(locked_clock=1980, lock_is_a_reason=0)
+    said = run(
+        ATTEMPTS + "book.look_for_locks([first, second]); stand_in.Client(first).set_busy(1)\n"
+        "print(ledger.settings.read(first, 'locked_clock')); attempt(locked_clock=900); attempt(locked_clock=None)\n"
+        "print(book.change(second, 'locked_clock', 900), book.restore())"
+    )
+    assert said == "None\n" + "['suspected lock'] []\n" * 2 + "True True\n"
+    assert [gpu.settings["locked_clock"] for gpu in host.gpus] == [1980, None]
+
+
+def test_a_sites_application_clocks_are_back_after_each_unlock_unless_it_has_chosen_others(run, host):
+    host.gpus[0].set(**stand_in.AS_ON_EKS)
+    said = run(
+        ATTEMPTS + "attempt(locked_clock=900); attempt(locked_clock=None); print(gpus[0]['application_clock'])\n"
+        "gpus[0].set(application_clock=1500, unlocking_drops_application_clock=0); book.restore()"
+    )
+    assert said.endswith("\n1980\n") and host.gpus[0]["application_clock"] == "1500"
 
 
 def test_what_someone_else_has_set_since_is_left_and_reported(run, host):

@@ -79,6 +79,13 @@ def test_pods_are_attributed_to_gpus_slices_and_mig_devices(host, kubelet):
     assert all(r'Hostname="a\"b"' in line for line in lines)
 
 
+def test_gke_names_a_gpu_by_its_device_file_whose_number_is_not_its_index(host, reader, kubelet):
+    holders = pod_resources.holders(kubelet(("research", "train", "nvidia.com/gpu", "nvidia2")))
+    node = reader.snapshot("")
+    assert pod_resources.by_uuid(node, holders) == {host.gpus[0].uuid: [("research", "train", "main")]}
+    assert [found.spec.gpus for found in pod_resources.containers(node, holders)] == [(0,)]
+
+
 def test_a_dead_kubelet_and_a_lost_gpu_are_told_of_and_the_rest_is_exported(host, tmp_path):
     os.mknod(tmp_path / "dead", 0o140600)
     host.gpus[0].lose()

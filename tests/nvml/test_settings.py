@@ -80,6 +80,18 @@ def test_a_lock_is_suspected_from_any_one_sign(host, use, busy):
         assert refusal(settings.read, gpu.uuid, "locked_clock") == "suspected lock"
 
 
+@pytest.mark.parametrize(("clock", "busy"), [(1980, None), (1980, 1), (1200, 0), (1200, 1)])
+def test_application_clocks_are_not_taken_for_a_lock_and_hide_none(host, use, clock, busy):
+    gpu = host.gpus[0]
+    gpu.set(**stand_in.AS_ON_EKS | {"application_clock": clock})
+    if busy is not None:
+        use(gpu.uuid, busy=busy)
+    assert (settings.read(gpu.uuid, "locked_clock"), settings.application_clocks(gpu.uuid)) == (None, (2619, clock))
+    for lock in (900, 1905):
+        gpu.set(locked_clock=lock)
+        assert refusal(settings.read, gpu.uuid, "locked_clock") == "suspected lock"
+
+
 def test_the_package_names_no_other_nvml_function_that_changes_anything():
     source = "".join(path.read_text() for path in Path(settings.__file__).parent.glob("*.py"))
     harmless = r"nvml(Device(Get|Register)|SystemGet|Gpm(Sample|MigSample|Metrics|Query)|Event|Init|Shutdown|Memory_)"

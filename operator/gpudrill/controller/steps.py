@@ -18,8 +18,6 @@ from gpudrill.schema.objects import Object
 
 log = logging.getLogger(__name__)
 
-TOO_MANY_REQUESTS = 429  # how the API server says that a disruption budget forbids an eviction
-
 
 async def play(incident: Incident, step: Step, library: Mapping[str, Object]) -> None:
     if step.set:
@@ -138,7 +136,7 @@ async def _evict(cluster: Cluster, pod: Object) -> None:
     try:
         await cluster.kube.request("POST", path_of("Pod", name) + "/eviction", eviction)
     except ApiError as error:
-        if error.status not in (404, TOO_MANY_REQUESTS):
+        if error.status != 404 and not error.is_disruption_budget:
             raise
         log.info("%s was not evicted: %s", name, error)
     else:

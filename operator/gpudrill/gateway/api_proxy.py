@@ -20,6 +20,7 @@ from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.gateway.hijack import hijack, relay
 from gpudrill.gateway.journal import Journal, printable
 from gpudrill.gateway.real_exec import RealExec
+from gpudrill.kube import proxies
 from gpudrill.kube.listening import has_token
 from gpudrill.schema.facts import Fact
 from gpudrill.schema.record import Entry
@@ -36,6 +37,7 @@ class Upstream:
     identity: Callable[[], dict[str, str]]  # the headers that make a request the learner's
     tls: ssl.SSLContext
     guard: Callable[[ApiRequest], Awaitable[str | None]] | None = None  # sees each write first, and may say why not
+    proxy: proxies.Proxy = proxies.DIRECT
 
 
 class KubernetesProxy:
@@ -93,6 +95,8 @@ class KubernetesProxy:
             headers=headers,
             data=await request.read() or None,
             ssl=self._upstream.tls,
+            proxy=self._upstream.proxy.url,
+            proxy_headers=self._upstream.proxy.headers,
             allow_redirects=False,
         )
 
@@ -186,7 +190,7 @@ class KubernetesProxy:
     ) -> web.StreamResponse:
         """Relay bytes both ways. A refused upgrade is relayed too, so that kubectl can print its reason."""
         target = URL(self._upstream.url)
-        theirs, to_them = await asyncio.open_connection(target.host, target.port, ssl=self._upstream.tls)
+        theirs, to_them = await proxies.open_connection(target, self._upstream.tls, self._upstream.proxy)
         with contextlib.closing(to_them):
             lines = [f"{request.method} {request.raw_path} HTTP/1.1", f"Host: {target.authority}", "Content-Length: 0"]
             to_them.write(

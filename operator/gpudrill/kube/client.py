@@ -4,12 +4,16 @@ The official client reads the kubeconfig and makes the connections. Its typed mo
 the models cost nine times the JSON parse, and the watch neither backs off nor lists again after a 410.
 """
 
+import ast
 import asyncio
 import copy
 import json
+import logging
+import random
 import re
 import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -17,6 +21,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from kubernetes.aio import client, config
 
+from gpudrill.kube import proxies
 from gpudrill.schema.objects import Object
 
 FIELD_MANAGER = "platform"  # it shows in managedFields, so it says nothing about the drill
@@ -24,6 +29,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 WATCH_SECONDS = 300
 REQUESTS_AT_ONCE = 8  # each further one would open a connection, and a TLS handshake costs more than it saves
 NOT_SERVED_YET = (404, 429, 503)
+THROTTLED_SECONDS = 60  # for which a request is sent again while the server sheds load
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -43,15 +49,29 @@ _GROUPS = {
     "apis/rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
     "apis/apiextensions.k8s.io/v1": "CustomResourceDefinition",
     "apis/apiregistration.k8s.io/v1": "APIService",
+    "apis/nvidia.com/v1": "ClusterPolicy",
     "apis/gpudrill.io/v1alpha1": "Drill",
 }
 KINDS = {kind: prefix for prefix, kinds in _GROUPS.items() for kind in kinds.split()}
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, causes: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.status = status
+        self.causes = causes
+
+    @property
+    def is_disruption_budget(self) -> bool:
+        """A budget refuses an eviction with the 429 that otherwise means a busy server."""
+        return "DisruptionBudget" in self.causes
+
+
+class PluginFailed(ApiError):
+    """The kubeconfig's credential plugin gave no credential."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(401, message)
 
 
 TRANSIENT = (ApiError, aiohttp.ClientError, TimeoutError)
@@ -67,8 +87,10 @@ def path_of(kind: str, key: str = "", *, namespace: str = "") -> str:
 
 
 class Kube:
-    def __init__(self, api: Any) -> None:
+    def __init__(self, api: Any, renew: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`renew` gets the credential again. A cloud's token may last only minutes."""
         self._api = api
+        self._renew = renew
         api.user_agent = FIELD_MANAGER
         self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
@@ -76,12 +98,19 @@ class Kube:
     async def connect(cls, kubeconfig: Path | str | None, context: str | None = None) -> "Kube":
         """With no kubeconfig, connect as the pod that this runs in."""
         settings = client.Configuration()
+        # Python 3.13 demands key identifiers, which the CA of an older EKS cluster lacks and kubectl does without.
+        # The chain and the server's name are still checked.
+        settings.disable_strict_ssl_verification = True
+        settings.client_session_kwargs = {"trust_env": False}  # aiohttp would send loopback to HTTPS_PROXY too
         if kubeconfig is None:
             config.load_incluster_config(client_configuration=settings)
-        else:
-            await config.load_kube_config(str(kubeconfig), context, client_configuration=settings, persist_config=False)
-        settings.client_session_kwargs = {"trust_env": False}  # a user's HTTPS_PROXY must not catch loopback
-        return cls(client.ApiClient(settings))
+            return cls(client.ApiClient(settings))
+        merged = config.kube_config.KubeConfigMerger(str(kubeconfig)).config
+        loader = config.kube_config.KubeConfigLoader(merged, context, config_base_path=None)
+        await _sign_in(loader, settings)
+        proxy = proxies.Proxy.at(settings.proxy or proxies.from_environment(settings.host))
+        settings.proxy, settings.proxy_headers = proxy
+        return cls(client.ApiClient(settings), lambda: _sign_in(loader, settings))
 
     @staticmethod
     def contexts(kubeconfig: str) -> list[str]:
@@ -94,6 +123,7 @@ class Kube:
         """A client of the same server that has no credential but this one."""
         settings = copy.deepcopy(self._api.configuration)
         settings.cert_file = settings.key_file = None
+        settings.proxy, settings.proxy_headers = self.proxy  # a renewal has read the kubeconfig's own again
         settings.api_key = {"BearerToken": f"Bearer {token}"}
         return Kube(client.ApiClient(settings))
 
@@ -108,9 +138,13 @@ class Kube:
         return context
 
     @property
-    def is_direct(self) -> bool:
-        """Whether the server is reached at its own name, with no proxy between."""
-        return not (self._api.configuration.proxy or self._api.configuration.tls_server_name)
+    def proxy(self) -> proxies.Proxy:
+        return proxies.Proxy(self._api.rest_client.proxy, self._api.rest_client.proxy_headers)
+
+    @property
+    def has_other_name(self) -> bool:
+        """Whether the server's certificate is for another name than the one that it is reached at."""
+        return bool(self._api.configuration.tls_server_name)
 
     async def close(self) -> None:
         await self._api.close()
@@ -124,18 +158,27 @@ class Kube:
         content_type: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        headers = {"Accept": "application/json", "Content-Type": content_type}
-        _, url, headers, _, _ = await self._api.param_serialize(
-            method, path, header_params=headers, auth_settings=["BearerToken"]
-        )
-        reply = await self._api.rest_client.request(
-            method, f"{url}?{urlencode(query)}", headers=headers, body=body, _request_timeout=timeout
-        )
-        response: aiohttp.ClientResponse = reply.response
-        if response.status >= 400:
-            text = await response.text()
-            raise ApiError(response.status, json.loads(text).get("message", text) if text.startswith("{") else text)
-        return response
+        """After a 401 or a 429 the server has done nothing, so even a write may be sent again."""
+        deadline, renew = time.monotonic() + THROTTLED_SECONDS, self._renew
+        while True:
+            headers = {"Accept": "application/json", "Content-Type": content_type}
+            _, url, headers, _, _ = await self._api.param_serialize(
+                method, path, header_params=headers, auth_settings=["BearerToken"]
+            )
+            reply = await self._api.rest_client.request(
+                method, f"{url}?{urlencode(query)}", headers=headers, body=body, _request_timeout=timeout
+            )
+            response: aiohttp.ClientResponse = reply.response
+            if response.status < 400:
+                return response
+            error = await _error_of(response)
+            if error.status == 401 and renew:
+                await renew()
+                renew = None
+            elif (pause := _pause_after(error, response)) and time.monotonic() + pause < deadline:
+                await asyncio.sleep(pause)
+            else:
+                raise error
 
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = "application/json", **query: str
@@ -157,7 +200,10 @@ class Kube:
         _, url, headers, _, _ = await self._api.param_serialize("GET", path, auth_settings=["BearerToken"])
         query = urlencode({"command": command, "stdin": "true", "stdout": "true", "stderr": "true"}, doseq=True)
         session: aiohttp.ClientSession = self._api.rest_client.pool_manager
-        return await session.ws_connect(f"{url}?{query}", headers=headers, protocols=["v4.channel.k8s.io"])
+        protocols, (proxy, for_proxy) = ["v4.channel.k8s.io"], self.proxy
+        return await session.ws_connect(
+            f"{url}?{query}", headers=headers, protocols=protocols, proxy=proxy, proxy_headers=for_proxy
+        )
 
     async def create(self, item: Object) -> Object:
         return await self.request("POST", path_of(item["kind"], namespace=item["metadata"].get("namespace", "")), item)
@@ -211,3 +257,41 @@ class Kube:
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
                     yield event
+
+
+async def _error_of(response: aiohttp.ClientResponse) -> ApiError:
+    text = (await response.text()).strip()
+    status = json.loads(text) if text.startswith("{") else {}
+    causes = [cause.get("reason", "") for cause in status.get("details", {}).get("causes", ())]
+    return ApiError(response.status, status.get("message", text), causes)
+
+
+def _pause_after(error: ApiError, response: aiohttp.ClientResponse) -> float | None:
+    """How long to wait before asking again, if the server was only busy."""
+    if error.status != 429 or error.is_disruption_budget:
+        return None
+    if "(re)initializing" in str(error):  # a cache that is filling asks for a second, and needs far less
+        return 0.05
+    asked = response.headers.get("Retry-After", "")
+    return max(int(asked) if asked.isdecimal() else 0, 1) * random.uniform(1, 1.25)
+
+
+async def _sign_in(loader: Any, settings: Any) -> None:
+    """The client only logs a credential plugin's failure, and would go on with no credential."""
+    failures: list[str] = []
+
+    def catch(record: logging.LogRecord) -> bool:
+        if failed := record.levelno >= logging.ERROR:
+            failures.append(record.getMessage())
+        return not failed
+
+    config.kube_config.logger.addFilter(catch)
+    try:
+        await loader.load_and_set(settings)
+    finally:
+        config.kube_config.logger.removeFilter(catch)
+    if failures:
+        said = failures[0].removeprefix("exec: ")
+        if exited := re.fullmatch(r"(process returned \d+\.) (b['\"].*)", said):  # its standard error, as a repr
+            said = f"{exited[1]} {ast.literal_eval(exited[2]).decode(errors='replace')}"
+        raise PluginFailed(" ".join(said.split()))

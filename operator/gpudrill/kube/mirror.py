@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from gpudrill.kube.client import TRANSIENT, Kube, path_of
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 Listener = Callable[[Object, bool], None]  # the object, and whether it is gone
 Scope = tuple[str, str]  # a namespace and a label selector, either of which may be empty
 EVERYWHERE: Sequence[Scope] = (("", ""),)
+BRIEF_SECONDS = 1  # a watch that ends this soon with no event was cut short, perhaps by a proxy
 
 
 class Mirror:
@@ -54,16 +56,18 @@ class Mirror:
             try:
                 version = await self._list(scope)
                 while True:
+                    began, since = time.monotonic(), version
                     async for event in self._kube.watch(path, str(version), selector):
                         failures = 0
                         version = int(event["object"]["metadata"]["resourceVersion"])
                         self.version = max(self.version, version)
                         if event["type"] != "BOOKMARK":
                             self.apply(event["object"], event["type"] == "DELETED")
+                    cut_short = version == since and time.monotonic() - began < BRIEF_SECONDS
+                    failures = await _back_off(failures) if cut_short else 0
             except TRANSIENT as error:
                 log.info("watching %s: %r; listing again", self.kind, error)
-                await asyncio.sleep(min(0.05 * 2**failures, 5) * random.uniform(0.5, 1))
-                failures = min(failures + 1, 10)
+                failures = await _back_off(failures)
 
     async def _list(self, scope: Scope) -> int:
         namespace, selector = scope
@@ -91,3 +95,9 @@ class Mirror:
             self._items[objects.key(item)] = item
         for listener in self._listeners:
             listener(item, gone)
+
+
+async def _back_off(failures: int) -> int:
+    """Returns the count with this failure."""
+    await asyncio.sleep(min(0.05 * 2**failures, 5) * random.uniform(0.5, 1))
+    return min(failures + 1, 10)

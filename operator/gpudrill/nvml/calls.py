@@ -27,8 +27,8 @@ _NEVER_GIVEN = {
 }
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by nvmlValueType_t
 _ADVICE = {
-    nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "libnvidia-ml.so.1 was not found. Install the NVIDIA driver, or in a container "
-    "use the NVIDIA runtime",
+    nvml.NVML_ERROR_LIBRARY_NOT_FOUND: "libnvidia-ml.so.1 was not found. Install the NVIDIA driver. A container gets "
+    "it from the NVIDIA runtime or, in a namespace that is allowed it, from the GPU Operator's NRI plugin",
     nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the kernel module is not loaded. Try `modprobe nvidia`",
     nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "its library and its kernel module are of different releases. Reboot, or "
     "load the module again",

@@ -10,7 +10,7 @@ from gpudrill.schema.snapshot import Detail, GpuModel, GpuSnapshot
 _BRANDS = {1: "Quadro", 2: "Tesla", 5: "GeForce", 6: "Titan", 12: "Quadro RTX", 13: "NVIDIA RTX", 14: "NVIDIA"}
 _ARCHITECTURES = dict(
     enumerate(("Kepler", "Maxwell", "Pascal", "Volta", "Turing", "Ampere", "Ada Lovelace", "Hopper", "Blackwell"), 2)
-)
+) | {13: "Rubin"}
 _VIRTUALIZATIONS = dict(enumerate(("None", "Pass-Through", "VGPU", "Host VGPU", "Host VSGA")))
 _THRESHOLDS = {
     "temperature.shutdown": nvml.NVML_TEMPERATURE_THRESHOLD_SHUTDOWN,

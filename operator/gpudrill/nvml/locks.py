@@ -17,9 +17,18 @@ _NEAR_TOP = 0.9
 _BUSY_PERCENT = 50
 
 
+def application_clocks(ask: Questions) -> tuple[int, int] | None:
+    """The memory's and the SMs', if someone has set them. They raise the same clock event as a lock may."""
+    now, default = (
+        (ask.get(getter, nvml.NVML_CLOCK_MEM), ask.get(getter, nvml.NVML_CLOCK_GRAPHICS))
+        for getter in ("ApplicationsClock", "DefaultApplicationsClock")
+    )
+    return None if None in (*now, *default) or now == default else now
+
+
 def suspicion(ask: Questions) -> str | None:
     """The sign of a lock, if there is one."""
-    if (readings.clock_events(ask) or 0) & ClockEvent.APPLICATION_CLOCKS:
+    if (readings.clock_events(ask) or 0) & ClockEvent.APPLICATION_CLOCKS and not application_clocks(ask):
         return "the driver gives a clock setting as the reason for its clock"
     state, now = ask.get("PerformanceState"), ask.get("CurrentClockFreqs") or ""
     allowed = re.search(r"nvclockmin=(\d+), nvclockmax=(\d+)", now)
@@ -40,7 +49,7 @@ def _unexplained_clock(ask: Questions) -> str | None:
     highest, events = ask.get("MaxClockInfo", nvml.NVML_CLOCK_SM), readings.clock_events(ask)
     if events is None or None in (clock, lowest, highest):
         return "it does not give the clocks that would rule a lock out"
-    if events & ~ClockEvent.IDLE.value:
+    if events & ~(ClockEvent.IDLE | ClockEvent.APPLICATION_CLOCKS).value:
         return None
     rates = ask.get("UtilizationRates")
     busy = bool(rates and rates.gpu >= _BUSY_PERCENT)
@@ -48,6 +57,7 @@ def _unexplained_clock(ask: Questions) -> str | None:
         return None
     if not busy and not ask.get("ComputeRunningProcesses_v3"):
         return f"it stays at {clock} MHz with nothing to do"
-    if clock >= _NEAR_TOP * highest or clock == ask.get("DefaultApplicationsClock", nvml.NVML_CLOCK_SM):
+    asked = (ask.get(getter, nvml.NVML_CLOCK_SM) for getter in ("ApplicationsClock", "DefaultApplicationsClock"))
+    if clock in asked or (clock >= _NEAR_TOP * highest and not events & ClockEvent.APPLICATION_CLOCKS):
         return None
     return f"it stays at {clock} of {highest} MHz, and gives no reason"

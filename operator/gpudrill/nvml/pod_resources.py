@@ -27,7 +27,7 @@ def may_exist(socket: Path) -> bool:
 
 
 def holders(socket: Path | str = SOCKET) -> dict[str, list[Holder]]:
-    """By a GPU's or a MIG device's UUID. Time slicing gives one several holders."""
+    """By the device plugin's name for a GPU or a MIG device. Time slicing gives one several holders."""
     try:
         import grpc
     except ImportError:
@@ -60,14 +60,17 @@ def _allocations(reply: bytes) -> Iterator[tuple[str, Holder]]:
                         yield re.sub(r"(::|/vgpu)\d+$", "", name.decode(errors="replace")), holder
 
 
-def containers(snapshot: NodeSnapshot, holders: Mapping[str, Sequence[Holder]]) -> tuple[ContainerSnapshot, ...]:
+def by_uuid(snapshot: NodeSnapshot, holders: Mapping[str, list[Holder]]) -> dict[str, list[Holder]]:
+    """GKE's plugin knows a GPU by its device file, and not by its UUID."""
+    uuids = {f"nvidia{gpu.minor}": gpu.uuid for gpu in snapshot.gpus if gpu.minor is not None}
+    return {uuids.get(device, device): found for device, found in holders.items()}
+
+
+def containers(snapshot: NodeSnapshot, holders: Mapping[str, list[Holder]]) -> tuple[ContainerSnapshot, ...]:
     """The containers that hold this node's GPUs. The kubelet gives no ids or usage, so each id is `NS/POD/NAME`."""
-    known = {}
+    known, holders = {}, by_uuid(snapshot, holders)
     for gpu in snapshot.gpus:
-        whole = Device("nvidia.com/gpu", gpu.uuid, gpu.index)
-        known[gpu.uuid] = whole
-        if gpu.minor is not None:  # as GKE's plugin names them
-            known[f"nvidia{gpu.minor}"] = whole
+        known[gpu.uuid] = Device("nvidia.com/gpu", gpu.uuid, gpu.index)
         for part in (gpu.readings.mig if gpu.readings else None) or ():
             resource = f"nvidia.com/mig-{part.instance.profile.name}"
             known[part.instance.uuid] = Device(resource, part.instance.uuid, gpu.index, part.instance)

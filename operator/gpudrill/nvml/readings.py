@@ -9,7 +9,11 @@ from gpudrill.nvml.calls import MIB, Lost, Questions, mib, watts
 from gpudrill.schema.snapshot import Detail, GpuReadings, MemoryErrors
 
 COMPUTE_MODES = {0: "Default", 1: "Exclusive_Thread", 2: "Prohibited", 3: "Exclusive_Process"}
-_RECOVERY_ACTIONS = dict(enumerate(("None", "Reset", "Reboot", "Drain P2P", "Drain and Reset", "Recover IMEX Domain")))
+_RECOVERY_ACTIONS = dict(
+    enumerate(
+        ("None", "Reset", "Reboot", "Drain P2P", "Drain and Reset", "Recover IMEX Domain", "Bus Reset", "System Reboot")
+    )
+)
 _SWITCH: dict[int | None, str] = {0: "Disabled", 1: "Enabled"}
 _FIELDS: dict[str, int | tuple[int, int]] = {
     "memory_heat": nvml.NVML_FI_DEV_MEMORY_TEMP,

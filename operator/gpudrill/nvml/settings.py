@@ -1,4 +1,7 @@
-"""The three settings that a drill may change on a real GPU. This is the only module that calls an NVML setter."""
+"""The three settings that a drill may change on a real GPU. This is the only module that calls an NVML setter.
+
+A drill never changes application clocks. It only puts a site's own back, in case a driver drops them with a lock.
+"""
 
 import contextlib
 import threading
@@ -40,6 +43,11 @@ class Refused(LabError):
         super().__init__(f"{reason}: {detail}" if detail else reason)
         self.reason = reason
 
+    @property
+    def changed_nothing(self) -> bool:
+        """After any other reason, nobody can tell."""
+        return self.reason in ("unsupported", "no permission", "out of range")
+
 
 def read(uuid: str, name: str) -> Value:
     """The value that `write` would restore."""
@@ -49,6 +57,24 @@ def read(uuid: str, name: str) -> Value:
 def write(uuid: str, name: str, value: Value) -> None:
     setter = {"power_limit": _set_power_limit, "compute_mode": _set_compute_mode, "locked_clock": _set_lock}[name]
     _on_gpu(uuid, lambda handle: setter(handle, value))
+
+
+def application_clocks(uuid: str) -> tuple[int, int] | None:
+    """The memory's and the SMs', unless they are the default or the driver has none."""
+
+    def ask_for(handle: Any) -> tuple[int, int] | None:
+        found = locks.application_clocks(ask := Questions(handle))
+        if not ask.settled:
+            raise Refused("failed", f"{uuid} did not give its application clocks")
+        return found
+
+    return _on_gpu(uuid, ask_for)
+
+
+def put_back_application_clocks(uuid: str, clocks: tuple[int, int]) -> None:
+    """Only if they have gone back to the default. Any others are someone's newer choice."""
+    if application_clocks(uuid) is None:
+        _on_gpu(uuid, lambda handle: nvml.nvmlDeviceSetApplicationsClocks(handle, *clocks))
 
 
 def _on_gpu(uuid: str, job: Callable[[Any], T]) -> T:

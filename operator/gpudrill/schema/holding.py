@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from gpudrill.schema.snapshot import NodeSnapshot
 
-PROTOCOL = 1
+PROTOCOL = 2
 OPT_IN = "gpudrill.io/opt-in"  # the label, with the value `true`, by which an administrator offers a node
 HOLD = "gpudrill.io/drill"  # the label and the taint of a held node, whose value is the drill's name
+# The annotations, with the value `true`, that keep Karpenter and the cluster autoscaler from removing a node.
+KEEP = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 LEDGER_FOLDER = "/var/lib/gpudrill"
 
 Setting = int | float | str | None
@@ -39,11 +41,12 @@ class Look:
     """A node as its agent finds it."""
 
     snapshot: NodeSnapshot
-    users: Mapping[str, list[tuple[str, str, str]]]  # by device: the namespace, pod and container that were given it
+    users: Mapping[str, list[tuple[str, str, str]]]  # by UUID: the namespace, pod and container that were given it
     usage: Mapping[str, Usage]  # by container id
     strangers: tuple[str, ...] = ()  # the processes on its GPUs that are not the drill's
     holders: tuple[int, ...] = ()  # the drill's own processes that hold GPU memory outside any pod
     locked: Mapping[str, int] = field(default_factory=dict)  # the clocks that the drill has locked, by GPU
+    pytorch_cuda: str = ""  # the version of CUDA that the image's PyTorch is built for, if it has one
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ PERMITTED_SETTERS = {
     "nvmlDeviceSetComputeMode",
     "nvmlDeviceSetGpuLockedClocks",
     "nvmlDeviceResetGpuLockedClocks",
+    "nvmlDeviceSetApplicationsClocks",
 }
 _ZERO = (
     "compute_mode locked_clock events pstate display_active engine_busy pcie_replays mig_mode recovery_action "
@@ -38,7 +39,7 @@ _ZERO = (
 # matter of course, like a real H100 under dense matrix products (where it is about 1,600,000).
 H100 = dict.fromkeys(_ZERO.split(), 0) | {
     "name": "NVIDIA H100 80GB HBM3", "pci_id": 0x233010DE, "pci_subsystem": 0x16C110DE, "vbios": "96.00.00.00.01",
-    "brand": 14, "architecture": 9, "memory_mib": 81559, "reserved_mib": 480, "bar1_mib": 131072,
+    "brand": 14, "architecture": 9, "capability": 90, "memory_mib": 81559, "reserved_mib": 480, "bar1_mib": 131072,
     "idle_clock": 345, "max_clock": 1980, "memory_clock": 2619, "video_clock": 1545, "lock_is_a_reason": 1,
     "idle_power": 70_000, "demand": 650_000, "energy": 4_000_000, "power_limit": 700_000,
     "min_power_limit": 200_000, "default_power_limit": 700_000, "max_power_limit": 700_000,
@@ -53,7 +54,10 @@ T4 = H100 | {
     "power_limit": 70_000, "min_power_limit": 60_000, "default_power_limit": 70_000, "max_power_limit": 70_000,
     "max_temperature": 85, "slowdown_temperature": 93, "shutdown_temperature": 96, "pcie_generation": 3,
     "memory_temperature": 0, "gpm": 0, "margin_from": None, "nvlinks": None, "mig_mode": None, "remap_failed": None,
+    "capability": 75,
 }  # fmt: skip
+# EKS's image sets the application clocks to the highest. At worst, the driver then drops them along with a lock.
+AS_ON_EKS = {"application_clock": 1980, "default_application_clock": 1410, "unlocking_drops_application_clock": 1}
 
 
 def build(folder):

@@ -120,6 +120,28 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t kind, u
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetApplicationsClock(nvmlDevice_t device, nvmlClockType_t kind, unsigned *out) {
+    ENTER(device);
+    NEED("application_clock");
+    GIVE(kind == NVML_CLOCK_MEM ? "memory_clock" : "application_clock", *out);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetDefaultApplicationsClock(nvmlDevice_t device, nvmlClockType_t kind, unsigned *out) {
+    ENTER(device);
+    NEED("application_clock");
+    GIVE(kind == NVML_CLOCK_MEM ? "memory_clock" : "default_application_clock", *out);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor) {
+    ENTER(device);
+    GIVE("capability", *major);
+    *minor = *major % 10;
+    *major /= 10;
+    return NVML_SUCCESS;
+}
+
 static nvmlReturn_t list_of_one(nvmlDevice_t device, const char *name, unsigned *count, unsigned *out) {
     unsigned room = *count;
     NEED(name);

@@ -179,7 +179,16 @@ nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned least, u
     return set(device, __func__, "locked_clock", most, least <= most);
 }
 
-nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device) { return set(device, __func__, "locked_clock", 0, 1); }
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device) {
+    nvmlReturn_t failed = set(device, __func__, "locked_clock", 0, 1);
+    if (!failed && number(device, "unlocking_drops_application_clock") > 0)
+        write_number(device, "application_clock", number(device, "default_application_clock"));
+    return failed;
+}
+
+nvmlReturn_t nvmlDeviceSetApplicationsClocks(nvmlDevice_t device, unsigned memory, unsigned graphics) {
+    return set(device, __func__, "application_clock", graphics, memory == number(device, "memory_clock"));
+}
 
 /* What a drill must never do. NVML has no public call for a reset; draining and removing a GPU are the nearest. */
 nvmlReturn_t nvmlDeviceSetEccMode(nvmlDevice_t device, nvmlEnableState_t on) { return note(device, __func__, on); }

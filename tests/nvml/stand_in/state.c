@@ -141,7 +141,7 @@ double working_clock(nvmlDevice_t device, unsigned long long *events) {
     double limit = number(device, "power_limit"), lock = number(device, "locked_clock");
     double share = limit < 0 ? 1 : pow((limit - idle) / (number(device, "demand") - idle), 1 / CLOCK_EXPONENT);
     double allowed = fmax(floor(top * share / CLOCK_STEP) * CLOCK_STEP, number(device, "idle_clock"));
-    double wanted = lock > 0 ? lock : top;
+    double asked = number(device, "application_clock"), wanted = lock > 0 ? lock : asked > 0 ? asked : top;
     *events = allowed < wanted ? nvmlClocksEventReasonSwPowerCap : 0;
     return fmin(allowed, wanted);
 }
@@ -156,12 +156,14 @@ Load load_of(nvmlDevice_t device) {
     }
     nvmlDevice_t gpu = device_of(device->gpu, -1);
     double lock = number(gpu, "locked_clock"), idle = number(gpu, "idle_power"), top = number(gpu, "max_clock");
+    double asked = number(gpu, "application_clock");
     load.clock = working_clock(gpu, &load.events);
     load.power = idle + load.busy * (number(gpu, "demand") - idle) * pow(load.clock / top, CLOCK_EXPONENT);
     if (!load.busy) {
-        load.clock = lock > 0 ? lock : count ? top : number(gpu, "idle_clock");
+        load.clock = lock > 0 ? lock : count ? (asked > 0 ? asked : top) : number(gpu, "idle_clock");
         load.events = nvmlClocksEventReasonGpuIdle;
     }
     if (lock > 0 && number(gpu, "lock_is_a_reason") > 0) load.events |= nvmlClocksEventReasonApplicationsClocksSetting;
+    if (asked != number(gpu, "default_application_clock")) load.events |= nvmlClocksEventReasonApplicationsClocksSetting;
     return load;
 }

@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import importlib.util
 import os
+import re
 import signal
 from collections.abc import Collection
+from pathlib import Path
 
 from gpudrill.agent.real import processes
 from gpudrill.agent.real.custody import Custody
@@ -24,6 +27,7 @@ class Calls:
         self._reader = reader
         self._meter = processes.Meter()
         self._users: dict[str, list[tuple[str, str, str]]] = {}
+        self._pytorch_cuda = pytorch_cuda()
 
     async def look(self, pods: list[str], containers: list[str]) -> Look:
         snapshot = await asyncio.to_thread(self._reader.snapshot, self._node)
@@ -34,10 +38,12 @@ class Calls:
         locked = {found.gpu: found.written[-1] for found in changes if found.name == "locked_clock"}
         strangers = tuple(map(_describe, self._strangers(snapshot, pods)))
         clocks = {gpu: int(clock) for gpu, clock in locked.items() if clock}
-        return Look(snapshot, self._users, usage, strangers, self._custody.holders.pids, clocks)
+        users = pod_resources.by_uuid(snapshot, self._users)
+        return Look(snapshot, users, usage, strangers, self._custody.holders.pids, clocks, self._pytorch_cuda)
 
     async def hold(self) -> None:
-        await self._refuse_strangers(())
+        snapshot = await self._refuse_strangers(())
+        await asyncio.to_thread(self._custody.ledger.look_for_locks, [gpu.uuid for gpu in snapshot.gpus])
         await self._custody.hold()
 
     async def set(self, pods: list[str], gpus: list[str], name: settings.Name, value: Setting) -> list[str]:
@@ -70,18 +76,27 @@ class Calls:
             raise LabError(f"The drill does not hold {self._node}.")
         await self._refuse_strangers(pods)
 
-    async def _refuse_strangers(self, pods: Collection[str]) -> None:
+    async def _refuse_strangers(self, pods: Collection[str]) -> NodeSnapshot:
         snapshot = await asyncio.to_thread(self._reader.snapshot, self._node)
         if silent := [gpu.index for gpu in snapshot.gpus if not (gpu.readings and gpu.readings.lists_processes)]:
             raise UsageError(f"GPU {silent[0]} of {self._node} does not say who is using it.")
         if strangers := self._strangers(snapshot, pods):
             raise UsageError(f"{self._node} is refused, since someone else is using it: {_describe(strangers[0])}.")
+        return snapshot
 
     def _strangers(self, snapshot: NodeSnapshot, pods: Collection[str]) -> list[HostProcess]:
         own = self._custody.holders.pids
         return [
             found for found in snapshot.processes if found.pid not in own and processes.pod_of(found.pid) not in pods
         ]
+
+
+def pytorch_cuda() -> str:
+    """The version of CUDA that this image's PyTorch is built for, if any. Importing it would take seconds."""
+    package = importlib.util.find_spec("torch")
+    version = Path(package.origin).with_name("version.py").read_text() if package and package.origin else ""
+    found = re.search(r"^cuda\b[^=\n]*= *['\"]([\d.]+)", version, re.M)
+    return found[1] if found else ""
 
 
 def _describe(process: HostProcess) -> str:

@@ -60,10 +60,13 @@ class Custody:
     def _marks(self, node: Object) -> Object:
         labels = node["metadata"]["labels"]
         if labels.get(holding.OPT_IN) != "true" or holding.HOLD in labels:
-            self.ledger.note(marked=False)
+            self.ledger.note(marked=False, annotations={})
             raise LabError(f"{self._node} has lost its opt-in label, or another drill holds it.")
         taints = [*node["spec"].get("taints", []), holding.hold_taint(self._drill)]
-        return {"metadata": {"labels": {holding.HOLD: self._drill}}, "spec": {"taints": taints}}
+        had = node["metadata"].get("annotations", {})
+        self.ledger.note(annotations={key: had.get(key) for key in holding.KEEP if had.get(key) != "true"})
+        metadata = {"labels": {holding.HOLD: self._drill}, "annotations": dict.fromkeys(holding.KEEP, "true")}
+        return {"metadata": metadata, "spec": {"taints": taints}}
 
     async def watch(self) -> None:
         while not self._released:
@@ -119,12 +122,15 @@ class Custody:
         def unmarked(node: Object) -> Object:
             taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != holding.HOLD]
             opened = {"unschedulable": None} if page.cordoned else {}
-            return {"metadata": {"labels": {holding.HOLD: None}}, "spec": {"taints": taints or None} | opened}
+            now = node["metadata"].get("annotations", {})  # one that the site has changed since is left
+            annotations = {key: old for key, old in page.annotations.items() if now.get(key) == "true"}
+            metadata = {"labels": {holding.HOLD: None}, "annotations": annotations}
+            return {"metadata": metadata, "spec": {"taints": taints or None} | opened}
 
         if page.marked:
             await self._edit("Node", self._node, unmarked)
-            text = f"Took the drill's label and taint off the node{', and uncordoned it' * page.cordoned}."
-            await asyncio.to_thread(self.ledger.note_restored, text, marked=False, cordoned=False)
+            text = f"Took the drill's label, taint and annotations off the node{', and uncordoned it' * page.cordoned}."
+            await asyncio.to_thread(self.ledger.note_restored, text, marked=False, cordoned=False, annotations={})
 
     def _finalizers(self, drill: Object, ours: list[str]) -> Object:
         if drill["metadata"]["uid"] != self._uid:

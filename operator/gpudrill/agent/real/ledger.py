@@ -9,6 +9,7 @@ import fcntl
 import os
 import time
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,8 @@ class Change(BaseModel):
     old: Setting
     written: list[Setting] = []
     boot: str
+    taken: bool = False  # the GPU is known to have accepted one of those
+    application_clocks: tuple[int, int] | None = None  # the site's own, which have to outlast a lock
 
     def describe(self) -> str:
         return f"the {self.name.replace('_', ' ')} of {self.gpu}"
@@ -39,6 +42,7 @@ class Page(BaseModel):
     drill: str = ""  # the uid of the last Drill that held the node
     marked: bool = False  # it has our label and taint
     cordoned: bool = False  # it was open, and the drill may have closed it
+    annotations: dict[str, str | None] = {}  # those that the drill has set, as they were before
     changes: list[Change] = []
     done: list[tuple[float, str]] = []
     problems: list[str] = []
@@ -65,6 +69,7 @@ class Ledger:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._not_lockable: dict[str, settings.Refused] = {}  # by GPU
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(folder / "lock", os.O_CREAT | os.O_RDWR, 0o600)
         try:
@@ -84,23 +89,49 @@ class Ledger:
         self._save(self.page.model_copy(update=marks))
 
     def note_restored(self, text: str, **marks: object) -> None:
-        """The change is already undone, so a full disk must not stop the rest. Undoing it again does no harm."""
-        self.page = self.page.model_copy(update=marks | {"done": [*self.page.done, (time.time(), text)][-REMEMBERED:]})
+        self._note_if_possible(**marks, done=[*self.page.done, (time.time(), text)][-REMEMBERED:])
+
+    def _note_if_possible(self, **marks: object) -> None:
+        """For what has already happened, so a full disk must not stop the rest. Undoing a thing twice does no harm."""
+        self.page = self.page.model_copy(update=marks)
         with contextlib.suppress(OSError):
             self._save(self.page)
 
+    def look_for_locks(self, gpus: Collection[str]) -> None:
+        """While the GPUs are idle. A site's lock near the top clock, or behind a power cap, cannot be seen later."""
+
+        def look(gpu: str) -> None:
+            try:
+                settings.read(gpu, "locked_clock")
+            except settings.Refused as refusal:
+                self._not_lockable[gpu] = refusal
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(look, gpus))
+
     def change(self, gpu: str, name: Name, value: Setting) -> bool:
         """Says whether that made a difference. A power limit is never raised past the one that the node had."""
+        if name == "locked_clock" and gpu in self._not_lockable:
+            raise self._not_lockable[gpu]
         known = next((found for found in self.page.changes if (found.gpu, found.name) == (gpu, name)), None)
         now = known.written[-1] if known and name == "locked_clock" else settings.read(gpu, name)
-        change = known or Change(gpu=gpu, name=name, old=now, boot=BOOT_ID.read_text())
+        change = known or _first_change(gpu, name, now)
         if name == "power_limit" and float(value or 0) > float(change.old or 0):
             raise settings.Refused("out of range", f"the node's own limit is {_shown(change.old)} W")
         if now == value and not (known and name == "locked_clock"):  # a lock cannot be read back
             return False
-        others = [found for found in self.page.changes if found is not known]
-        self.note(changes=[*others, change.model_copy(update={"written": [*change.written, value]})])
-        settings.write(gpu, name, value)
+        before, others = self.page.changes, [found for found in self.page.changes if found is not known]
+        change = change.model_copy(update={"written": [*change.written, value]})
+        self.note(changes=[*others, change])
+        try:
+            settings.write(gpu, name, value)
+        except settings.Refused as refusal:
+            if refusal.changed_nothing:
+                self._note_if_possible(changes=before)
+            raise
+        self._note_if_possible(changes=[*others, change.model_copy(update={"taken": True})])
+        if value is None and change.application_clocks:
+            settings.put_back_application_clocks(gpu, change.application_clocks)
         return now != value
 
     def restore(self, gpus: Collection[str] | None = None) -> bool:
@@ -114,9 +145,7 @@ class Ledger:
             else:
                 self.note_restored(text, changes=[found for found in self.page.changes if found is not change])
         if problems != self.page.problems:
-            self.page = self.page.model_copy(update={"problems": problems})
-            with contextlib.suppress(OSError):
-                self._save(self.page)
+            self._note_if_possible(problems=problems)
         return not problems
 
     def _save(self, page: Page) -> None:
@@ -134,13 +163,17 @@ class Ledger:
         self.page = page
 
 
+def _first_change(gpu: str, name: Name, old: Setting) -> Change:
+    clocks = settings.application_clocks(gpu) if name == "locked_clock" else None
+    return Change(gpu=gpu, name=name, old=old, boot=BOOT_ID.read_text(), application_clocks=clocks)
+
+
 def _undo(change: Change) -> str:
     what, old = change.describe(), _shown(change.old)
     if change.boot != BOOT_ID.read_text():
         return f"Left {what} alone, since the node has restarted and cleared it."
     if change.name == "locked_clock":
-        settings.write(change.gpu, change.name, None)
-        return f"Unlocked the clocks of {change.gpu}."
+        return _unlock(change)
     now = settings.read(change.gpu, change.name)
     if now == change.old:
         return f"Found {what} back at {old}."
@@ -148,6 +181,19 @@ def _undo(change: Change) -> str:
         return f"Left {what} at {_shown(now)}, which someone else has set. Before the drill it was {old}."
     settings.write(change.gpu, change.name, change.old)
     return f"Set {what} back from {_shown(now)} to {old}."
+
+
+def _unlock(change: Change) -> str:
+    """A lock cannot be read back, but locking and unlocking need the same rights and the same support."""
+    try:
+        settings.write(change.gpu, change.name, None)
+    except settings.Refused as refusal:
+        if change.taken or not refusal.changed_nothing:
+            raise
+        return f"Found that {change.gpu} takes no clock lock, so it never had the drill's."
+    if change.application_clocks:
+        settings.put_back_application_clocks(change.gpu, change.application_clocks)
+    return f"Unlocked the clocks of {change.gpu}."
 
 
 def _shown(value: Setting) -> str:

@@ -63,7 +63,7 @@ class AgentLink:
                     return reply
             except (*TRANSIENT, OSError) as error:
                 await self.close()
-                raise Unreachable(f"The agent on {self.node} does not answer ({error or 'timed out'}).") from None
+                raise Unreachable(f"The agent on {self.node} does not answer ({str(error) or 'timed out'}).") from None
 
     async def close(self) -> None:
         link, self._link = self._link, None

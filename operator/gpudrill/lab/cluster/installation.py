@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 
 from gpudrill.content import manifests, variables
-from gpudrill.content.parsing import load_yaml
+from gpudrill.content.parsing import load_one, load_yaml
 from gpudrill.kube.client import NOT_SERVED_YET, ApiError, Kube, path_of
 from gpudrill.lab.cluster import survey
 from gpudrill.lab.cluster.site import STORAGE, Site
@@ -41,7 +41,10 @@ def _read(name: str, site: Site, **more: object) -> list[Object]:
 
 
 def for_agents(site: Site, uid: str) -> list[Object]:
-    return [*_read("access", site), *_read("limits", site), *_read("agent", site, uid=uid)]
+    priority, agents = _read("agent", site, uid=uid)
+    template = load_one(FOLDER / "agent-stacks.yaml").data[site.stack]
+    agents = manifests.merge(agents, {"spec": {"template": template}})
+    return [*_read("access", site), *_read("limits", site), priority, agents]
 
 
 def for_teams(site: Site) -> list[Object]:

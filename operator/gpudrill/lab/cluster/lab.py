@@ -19,7 +19,7 @@ from gpudrill.kube.client import TRANSIENT, ApiError, path_of
 from gpudrill.kube.cluster import wait_for
 from gpudrill.lab import access, workspace
 from gpudrill.lab.children import Children
-from gpudrill.lab.cluster import agents, installation, lease, naming
+from gpudrill.lab.cluster import agents, fitness, installation, lease, naming
 from gpudrill.lab.cluster.exporters import RealExporters
 from gpudrill.lab.cluster.facts import RealFacts
 from gpudrill.lab.cluster.fleet import RealFleet
@@ -94,7 +94,7 @@ class ClusterLab:
             stage = await self._hold_nodes()
             incident = await self._play(stage, progress)
             upstream = Upstream(
-                learner.server, lambda: {"Authorization": f"Bearer {learners}"}, learner.tls, self._guard
+                learner.server, lambda: {"Authorization": f"Bearer {learners}"}, learner.tls, self._guard, learner.proxy
             )
             core = self._core
             opened = await core.open_gateway(
@@ -130,23 +130,8 @@ class ClusterLab:
         return RealStage(core.hardware, cluster, core.directory, core.pace, core.prometheus, self._close)
 
     async def _refuse_if_unfit(self, node: RealNode, first: RealNode) -> None:
-        gpus, offered = (
-            node.found.gpus,
-            (await self._kube.request("GET", path_of("Node", node.name)))["status"]["allocatable"],
-        )
-        readings = [gpu.readings for gpu in gpus if gpu.readings]
-        reasons = {
-            f"someone else is using it: {' '.join(node.look.strangers[:1])}": node.look.strangers,
-            "a GPU does not answer": len(readings) < len(gpus),
-            "its GPUs are shared by MIG or time-slicing": int(offered.get(GPU, 0)) != len(gpus),
-            "a GPU is not in the default compute mode": any(now.compute_mode != "Default" for now in readings),
-            "a GPU really has a memory row to remap": any(now.remap_pending or now.remap_failed for now in readings),
-            f"it has another model of GPU than {first.name}": len(
-                {gpu.model.name for gpu in (*gpus, *first.found.gpus)}
-            )
-            > 1,
-        }
-        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        offered = (await self._kube.request("GET", path_of("Node", node.name)))["status"]["allocatable"]
+        if reason := fitness.refusal(node.look, int(offered.get(GPU, 0)), first.found):
             raise UsageError(f"{node.name} is refused: {reason}.")
 
     async def _play(self, stage: RealStage, progress: Callable[[str], None]) -> Incident:

@@ -32,6 +32,7 @@ def changes(site: Site, options: Options) -> dict[str, list[str]]:
         f"On {' and '.join(site.nodes)}, until the drill ends": [
             f"A privileged agent from {site.image}, which sees the host's processes.",
             f"The label and the NoSchedule taint {holding.HOLD}={site.drill}. Pods that are there already stay.",
+            f"The annotations {' and '.join(holding.KEEP)}, so that no autoscaler removes the node.",
             "Training at full load on a GPU.",
             *(f"The fault {name}. {fault.description}" for name, fault in sorted(faults.items())),
             "A cordon, and the learner's own changes to power limits (never above today's), clocks and compute modes.",

@@ -84,7 +84,7 @@ async def _restore(site: Site, progress: Callable[[str], None]) -> list[Report]:
             if objects.condition(node, "Ready").get("status") != "True":
                 busy.add(objects.name(node))
                 reports[objects.name(node)].problems.append("it is not Ready, so no agent can run there")
-        if free := [node for node in nodes if objects.name(node) not in busy]:
+        for free in await survey.by_stack(kube, [node for node in nodes if objects.name(node) not in busy]):
             progress("Starting an agent on each node")
             await _visit(kube, await survey.settled(kube, site, free, await survey.drills(kube), None), reports)
         for drill in ended:

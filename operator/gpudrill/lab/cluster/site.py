@@ -6,14 +6,17 @@ import json
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Literal
 
-from gpudrill.kube.client import TRANSIENT, ApiError, Kube
+from gpudrill.kube.client import TRANSIENT, ApiError, Kube, PluginFailed
 from gpudrill.lab.home import Home, write_atomically
 from gpudrill.schema.errors import LabError, UsageError, suggest
 from gpudrill.schema.objects import Object
 
 TEAMS = ("research", "analytics")  # in whose namespaces the learner may write
 STORAGE = "storage"
+
+Stack = Literal["toolkit", "nri", "gke"]  # described in `stacks`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Site:
     tolerations: list[Object] = dataclasses.field(default_factory=list)  # of the taints that the site gave those nodes
     runtime: str | None = None  # the RuntimeClass that brings the driver, if it is not the default
     token: str = ""  # marks the Drill as this home's
+    stack: Stack = "toolkit"
 
     def namespace(self, team: str) -> str:
         return f"{self.drill}-{team}"
@@ -80,19 +84,33 @@ async def connected(site: Site) -> AsyncIterator[Kube]:
     try:
         known = Kube.contexts(site.kubeconfig)
         kube = await Kube.connect(site.kubeconfig, site.context) if site.context in known else None
-    except Exception as error:  # the client raises all sorts, from YAML's errors to a credential plugin's
+    except PluginFailed as error:
+        raise _explained(site, error) from None
+    except Exception as error:  # the client raises all sorts, from YAML's errors to OpenSSL's
         raise UsageError(f"Cannot use {site.kubeconfig}: {' '.join(str(error).split())[:200]}") from None
     if kube is None:
         raise UsageError(f"{site.kubeconfig} has no context named {site.context!r}. {suggest(site.context, known)}")
     try:
-        if not kube.is_direct:
-            raise UsageError(f"The context {site.context} has a proxy-url or tls-server-name, which are not supported.")
+        if kube.has_other_name:
+            raise UsageError(f"The context {site.context} has a tls-server-name, which is not supported.")
+        if kube.proxy.url and not kube.proxy.url.startswith(("http://", "https://")):
+            raise UsageError(f"The proxy for {site.context} is not an HTTP proxy, and no other kind is supported.")
         if site.server not in ("", kube.server):
             raise UsageError(f"The context {site.context} was {site.server}, and is now {kube.server}.")
         yield kube
     except (*TRANSIENT, OSError) as error:
-        if isinstance(error, ApiError) and error.status in (401, 403):
-            raise UsageError(f"The context {site.context} needs a cluster administrator's rights: {error}") from None
-        raise LabError(f"The cluster of {site.context} failed: {error or 'it did not answer in time'}.") from None
+        raise _explained(site, error, proxied=bool(kube.proxy.url)) from None
     finally:
         await kube.close()
+
+
+def _explained(site: Site, error: Exception, proxied: bool = False) -> UsageError | LabError:
+    match error:
+        case PluginFailed():
+            return UsageError(f"The credential plugin of the context {site.context} failed: {error}")
+        case ApiError(status=401):
+            return UsageError(f"The cluster does not accept the credential of {site.context}. Sign in to it again.")
+        case ApiError(status=403):
+            return UsageError(f"The context {site.context} needs a cluster administrator's rights: {error}")
+    said = str(error).rstrip(".") or "it did not answer in time"
+    return LabError(f"The cluster of {site.context} failed{', through its proxy' * proxied}: {said}.")

@@ -7,7 +7,8 @@ import secrets
 from collections.abc import Sequence
 
 from gpudrill.kube.client import ApiError, Kube, path_of
-from gpudrill.lab.cluster.site import Site
+from gpudrill.lab.cluster import stacks
+from gpudrill.lab.cluster.site import Site, Stack
 from gpudrill.schema import holding, objects
 from gpudrill.schema.errors import UsageError, suggest
 from gpudrill.schema.objects import GPU, Object
@@ -16,6 +17,7 @@ OLDEST_KUBERNETES = (1, 30)  # for ValidatingAdmissionPolicy
 NODES_BY_DEFAULT = 2  # one for the job, and one to move it to
 MOST_NODES = 8
 OWNER = "gpudrill.io/home"  # the annotation that holds a site's token
+_BEING_REMOVED = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}  # taints
 
 
 async def drills(kube: Kube) -> list[Object]:
@@ -55,9 +57,9 @@ async def survey(kube: Kube, site: Site, ending: Site | None = None) -> Site:
         raise UsageError(f"A drill takes at most {MOST_NODES} nodes.")
     nodes, every = await opted_in(kube, site), await drills(kube)
     own = next((objects.name(drill) for drill in every if is_of(drill, ending)), None)
-    free, refusals = list[Object](), []
+    free, refusals, policies = list[Object](), [], await _items(kube, "ClusterPolicy")
     for node in nodes:
-        if refusal := await _refusal(kube, node, every, own) or _differs(node, free):
+        if refusal := await _refusal(kube, node, every, own) or _differs(node, free, policies):
             refusals.append(f"{objects.name(node)} is refused: {refusal}.")
         elif len(free := [*free, node]) == (len(site.nodes) or NODES_BY_DEFAULT):
             break
@@ -66,9 +68,19 @@ async def survey(kube: Kube, site: Site, ending: Site | None = None) -> Site:
     return await settled(kube, site, free, [drill for drill in every if objects.name(drill) != own], own)
 
 
+async def by_stack(kube: Kube, nodes: Sequence[Object]) -> list[list[Object]]:
+    """The nodes in groups, each of which one DaemonSet of agents can serve."""
+    groups: dict[Stack, list[Object]] = {}
+    policies = await _items(kube, "ClusterPolicy")
+    for node in nodes:
+        groups.setdefault(stacks.of(node, policies), []).append(node)
+    return list(groups.values())
+
+
 async def settled(kube: Kube, site: Site, nodes: Sequence[Object], others: Sequence[Object], own: str | None) -> Site:
-    """The site with these nodes, and a name with which nothing in the cluster begins."""
-    taken = {objects.name(item).partition("-")[0] for item in (*others, *await _items(kube, "Namespace"))} - {own}
+    """The site with these nodes of one stack, and a name with which nothing in the cluster begins."""
+    taken = {objects.name(item).partition("-")[0] for item in (*others, *await _items(kube, "Namespace"))}
+    taken.discard(own or "")
     taints = {
         (taint["key"], taint["effect"])
         for node in nodes
@@ -79,17 +91,22 @@ async def settled(kube: Kube, site: Site, nodes: Sequence[Object], others: Seque
     # Counting from the first node's place keeps apart the drills that a class starts at the same moment.
     offered = sorted(map(objects.name, await _items(kube, "Node", labelSelector=f"{holding.OPT_IN}=true")))
     first = 1 + sum(name < objects.name(nodes[0]) for name in offered)
+    unused = (name for number in itertools.count(first) if (name := f"drill{number}") not in taken)
+    names = list(itertools.islice(unused, len(offered) + 1))  # enough for a drill on each node, and for `restore`
+    policies = await _items(kube, "ClusterPolicy")
+    stack = stacks.of(nodes[0], policies)
     return dataclasses.replace(
         site,
         server=kube.server,
-        drill=next(name for number in itertools.count(first) if (name := f"drill{number}") not in taken),
+        drill=stacks.name_for_nri(policies[0], names, taken) if stack == "nri" else names[0],
         nodes=list(map(objects.name, nodes)),
         tolerations=[
             {"key": key, "operator": "Exists", "effect": effect}
             for key, effect in sorted({*taints, (GPU, "NoSchedule")})
         ],
-        runtime="nvidia" if "nvidia" in runtimes else None,
+        runtime="nvidia" if stack == "toolkit" and "nvidia" in runtimes else None,
         token=secrets.token_hex(8),
+        stack=stack,
     )
 
 
@@ -102,6 +119,10 @@ async def _refusal(kube: Kube, node: Object, every: Sequence[Object], own: str |
         return "an earlier drill left it changed. Run `gpudrill restore`"
     if objects.condition(node, "Ready").get("status") != "True":
         return "it is not Ready"
+    if "deletionTimestamp" in node["metadata"] or _BEING_REMOVED & {
+        taint["key"] for taint in node["spec"].get("taints", ())
+    }:
+        return "it is being removed from the cluster"
     if node["spec"].get("unschedulable") and not holders:
         return "someone has cordoned it"
     if not int(status["allocatable"].get(GPU, 0)):
@@ -117,7 +138,12 @@ async def _refusal(kube: Kube, node: Object, every: Sequence[Object], own: str |
     return None
 
 
-def _differs(node: Object, chosen: Sequence[Object]) -> str | None:
-    """A baseline holds for one model. Where the nodes lack this label, their agents tell."""
-    ours, first = (found["metadata"]["labels"].get("nvidia.com/gpu.product") for found in (node, *chosen, node)[:2])
-    return f"it has another model of GPU than {objects.name(chosen[0])}" if ours != first else None
+def _differs(node: Object, chosen: Sequence[Object], policies: Sequence[Object]) -> str | None:
+    """A baseline holds for one model. Where the nodes lack these labels, their agents tell."""
+    first = chosen[0] if chosen else node
+    if stacks.of(node, policies) != stacks.of(first, policies):
+        return f"its containers come by the driver in another way than those of {objects.name(first)}"
+    for label in ("nvidia.com/gpu.product", stacks.GKE_MODEL):
+        if node["metadata"]["labels"].get(label) != first["metadata"]["labels"].get(label):
+            return f"it has another model of GPU than {objects.name(first)}"
+    return None
