@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import browsers
 import labs
-from gpudrill.console import grafana
+from gpudrill.console import cluster, grafana
 from gpudrill.console.dashboards import catalogue
 from gpudrill.schema.looks import ENTRY_HEADER, Look
 from gpudrill.schema.record import read_record
@@ -59,7 +59,7 @@ def send(address, path="", method="GET", body=None, **headers):
     return reply
 
 
-def call(cli, name, **arguments):
+def call(cli, name, /, **arguments):
     return json.loads(send(cli.address, f"api/{name}", "POST", json.dumps(arguments)).text)
 
 
@@ -119,6 +119,9 @@ def test_bad_input_is_named_and_leaves_no_entry(cli):
         ("graph", graph | {"minutes": -1}, "minutes: "),
         ("query", {"expression": "rate(up"}, "parse error"),
         ("log", {"namespace": "research", "pod": "../secrets"}, "cannot be the name"),
+        ("describe", {"resource": "pods", "namespace": "research", "name": "--help"}, "cannot be the name"),
+        ("objects", {"resource": "secrets", "namespace": "research"}, "no resource named"),
+        ("node_tool", {"node": "gpu-01", "tool": "reboot"}, "no tool named"),
         ("diagnose", {"evidence": [9]}, "no entry 9"),
         ("desk", {"extra": 1}, "extra: "),
     ):
@@ -152,6 +155,7 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     entries = page.locator(".journal button")
     page.goto(cli.address)
     expect(page.get_by_role("banner")).to_contain_text(cli.started["page"]["summary"])
+    expect(panel(page, "Your task")).to_contain_text("gpudrill shell")
     expect(panel(page, "Firing now")).to_contain_text("TrainingSlow")
     expect(panel(page, "Step time").locator("path.js-line")).to_have_count(2)
 
@@ -242,7 +246,7 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
     expect(moments.filter(has_text="harmless change")).to_have_count(1)
     expect(page.locator(".story .annotation")).to_have_count(moments.count())
     assert page.faults == []
-    assert len(page.blocked) <= 1  # Plotly's styles for maps
+    assert page.blocked == []
 
     record = read_record(Path(cli.json("debrief")["record"]))
     (dashboard,) = (entry for entry in record.journal if entry.command.startswith("console GPU dashboard"))
@@ -254,11 +258,12 @@ def test_a_drill_is_played_from_the_page_to_the_debrief(cli, page):
 
 def test_markup_stays_text_and_nothing_comes_from_elsewhere(cli, page):
     page.goto(f"{cli.address}#/pods?namespace=default")
-    page.get_by_role("button", name="odd", exact=True).click()
+    page.get_by_role("button", name="Log of odd", exact=True).click()
     expect(panel(page, "Log")).to_contain_text(MARKUP)
-    page.get_by_role("button", name="Events").click()
+    page.get_by_label("Show").select_option("Events")
     expect(panel(page, "Events")).to_contain_text("pod/odd")
 
+    page.get_by_role("main").focus()
     page.keyboard.press("0")
     page.get_by_label("PromQL expression").fill(f'label_replace(vector(1), "pod", "{MARKUP}", "", "")')
     page.keyboard.press("Enter")
@@ -269,6 +274,135 @@ def test_markup_stays_text_and_nothing_comes_from_elsewhere(cli, page):
     assert page.locator("#view img, #desk img").count() == 0
     assert page.faults == []
     assert all(url.startswith(cli.address) for url in page.fetched)
+
+
+def test_a_pod_is_described_as_kubectl_does_and_stays_open_through_a_reload(cli, page):
+    page.goto(f"{cli.address}#/pods?namespace=default")
+    page.get_by_role("button", name="odd", exact=True).click()
+    expect(panel(page, "Description")).to_contain_text(
+        re.compile(r"Last State: +Terminated\s+Reason: +Error\s+Exit Code: +2")
+    )
+    assert journal(cli)[-1]["command"] == "kubectl describe pods/odd -n default"
+    page.get_by_role("button", name="Start of log").click()
+    expect(panel(page, "Log")).to_contain_text(MARKUP)
+    page.reload()
+    expect(panel(page, "Log")).to_contain_text(MARKUP)
+    expect(page.get_by_label("Namespace")).to_have_value("default")
+
+    page.get_by_label("Show").select_option("Events")
+    expect(panel(page, "Events").locator("th").nth(2)).to_have_text("Count")
+    page.get_by_label("Show").select_option("Nodes")
+    page.get_by_role("button", name=cli.node, exact=True).click()
+    page.get_by_role("button", name="nvidia-smi", exact=True).click()
+    expect(panel(page, "nvidia-smi")).to_contain_text("NVIDIA H100")
+    assert call(cli, "node_tool", node=cli.node, tool="kernel log")["result"]["entry"] == journal(cli)[-1]["id"]
+    for resource in cluster.RESOURCES:
+        assert call(cli, "objects", resource=resource, namespace="research")["result"]["columns"], resource
+
+
+def test_the_runbook_keeps_corrections_and_another_page_s_is_not_filled_in(cli, page):
+    page.goto(f"{cli.address}#/runbook")
+    page.get_by_label("NODE", exact=True).fill("gpu-04")
+    page.reload()
+    expect(page.get_by_label("NODE", exact=True)).to_have_value("gpu-04")
+    expect(page.get_by_label("JOB", exact=True)).to_have_value("llm-pretrain")
+    assert call(cli, "runbook", page="JobNotStarted")["result"]["values"] == {}
+
+
+def test_the_cursor_stays_when_a_query_runs_and_r_runs_it_again(cli, page):
+    page.goto(f"{cli.address}#/query?instant=1&expr=")
+    page.get_by_label("PromQL expression").fill("max(up)")
+    page.keyboard.press("Enter")
+    page.keyboard.type("[1m:20s]")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("PromQL expression")).to_have_value("max(up)[1m:20s]")
+    expect(page.locator(".sample")).to_have_text([re.compile(r"\d\d:\d\d:[024]0 1")] * 3)
+    entries = len(journal(cli))
+    page.keyboard.press("Escape")
+    page.keyboard.press("r")
+    expect(page.locator(".journal button")).to_have_count(entries + 1)
+
+    page.goto(f"{cli.address}#/query?minutes=5&expr={{__name__=~'node_infiniband_.*_total'}}")
+    expect(panel(page, "The first 200 series").locator(".caption")).to_contain_text("of the lines drawn")
+
+
+def test_lines_keep_their_colours_from_panel_to_panel_and_none_repeats(cli, page):
+    def colours(title):
+        keys = panel(page, title).locator(".legend button")
+        expect(keys.first).to_be_visible()
+        return dict(keys.evaluate_all("keys => keys.map((key) => [key.title, key.firstChild.style.color])"))
+
+    page.goto(f"{cli.address}#/gpu?workload=&place=")
+    fleet = colours("SM clock")
+    page.goto(f"{cli.address}#/storage?place={cli.node}")
+    assert colours("Read by each node").items() < fleet.items()
+    page.goto(
+        f"{cli.address}#/query?expr=" + " or ".join(f'label_replace(vector(1), "n", "{n}", "", "")' for n in range(12))
+    )
+    assert len(set(colours("12 series").values())) == 12
+
+
+def update(page):
+    """Let the view update itself, and wait until its first panel has."""
+    first = page.locator(".panel, .fleet").first
+    before = first.get_attribute("data-heard")
+    labs.eventually(lambda: page.clock.fast_forward(16_000) or first.get_attribute("data-heard") != before)
+
+
+def test_an_update_moves_neither_the_zoom_nor_the_scroll_nor_the_focus(cli, page):
+    page.goto(f"{cli.address}#/gpu?workload=&place=&minutes=60")
+    plot, rows = panel(page, "SM clock").locator(".canvas"), panel(page, "GPU temperature").locator(".scroll")
+    expect(plot.locator("path.js-line")).to_have_count(48)
+
+    def ticks():
+        return plot.locator(".xtick").all_text_contents()
+
+    whole, box = len(ticks()), plot.bounding_box()
+    page.mouse.move(box["x"] + 150, box["y"] + 80)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 165, box["y"] + 80, steps=3)
+    page.mouse.up()
+    labs.eventually(
+        lambda: plot.evaluate("plot => plot.layout.xaxis.range[1] < plot.data[0].x.at(-20).replace('T', ' ')")
+    )
+    zoomed = ticks()
+    panel(page, "GPU temperature").get_by_role("button", name="Table").click()
+    labs.eventually(lambda: rows.evaluate("box => (box.focus(), box.scrollTop = 300, box.scrollTop)"))
+    old = rows.element_handle()
+    update(page)
+    labs.eventually(lambda: not old.evaluate("box => box.isConnected"))
+    assert (ticks(), rows.evaluate("box => box.scrollTop")) == (zoomed, 300)
+    expect(rows).to_be_focused()
+    plot.dblclick()
+    labs.eventually(lambda: ticks() != zoomed and abs(len(ticks()) - whole) <= 1)
+
+    page.goto(f"{cli.address}#/fleet")
+    page.set_viewport_size({"width": 1366, "height": 400})  # so that this map is too long, as a large fleet's is
+    page.locator(".cell").first.click()
+    for part in (".detail", ".key"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.locator("#graphs").focus()
+    update(page)
+    expect(page.locator("#graphs")).to_be_focused()
+    page.set_viewport_size({"width": 700, "height": 768})
+    expect(page.get_by_role("banner").get_by_text(cli.started["page"]["summary"])).to_be_in_viewport(ratio=1)
+    page.set_viewport_size({"width": 1366, "height": 768})
+
+
+def test_readings_are_marked_as_stale_while_prometheus_is_paused(cli, page):
+    page.goto(f"{cli.address}#/gpu?workload=&place=")
+    clock = panel(page, "SM clock")
+    expect(clock.get_by_text("Now", exact=True)).to_be_visible()
+    (prometheus,) = (pid for pid, name in labs.processes_of(cli.home).items() if name == "prometheus")
+    os.kill(prometheus, signal.SIGSTOP)
+    try:
+        labs.eventually(lambda: page.clock.fast_forward(45_000) or clock.get_by_text("Stale").is_visible())
+        expect(clock.get_by_text("Now", exact=True)).to_be_hidden()
+        labs.eventually(lambda: page.clock.fast_forward(45_000) or page.get_by_text("Alerts are stale").is_visible())
+    finally:
+        os.kill(prometheus, signal.SIGCONT)
+    expect(clock.get_by_text("Stale")).to_be_hidden()
+    assert (page.faults, page.blocked) == ([], [])
 
 
 def test_the_gateway_groups_a_view_but_not_into_a_dump(cli):
@@ -283,6 +417,8 @@ def test_the_gateway_groups_a_view_but_not_into_a_dump(cli):
 
 # These have series only while something is wrong. test_fleets.py gives the first one some.
 ONLY_IN_TROUBLE = ("DCGM_FI_DEV_XID_ERRORS", "runner_start_failures_total")
+# And these only beside work that this lab lacks. evidence/test_agreement.py draws every panel.
+OF_OTHER_WORK = ("export_read_bytes_total", "finetune_", "kube_resourcequota", "kube_poddisruptionbudget")
 
 
 def test_every_panel_and_layer_finds_series(cli):
@@ -291,8 +427,9 @@ def test_every_panel_and_layer_finds_series(cli):
         assert graph["lines"], name
         return all(line["name"] for line in graph["lines"])
 
-    for name in catalogue().panels.keys() - {"gpu/xid"}:
-        labs.eventually(lambda name=name: drawn(name), 60)
+    for name, found in catalogue().panels.items():
+        if not any(metric in found.queries[0].expr for metric in (*ONLY_IN_TROUBLE, *OF_OTHER_WORK)):
+            labs.eventually(lambda name=name: drawn(name), 60)
     for name in catalogue().layers.keys() - {"xid"}:
         nodes = call(cli, "fleet", layer=name, how="refresh")["result"]["nodes"]
         assert sum(len(cell["readings"]) for node in nodes for cell in node["cells"]) == 48, name
@@ -311,6 +448,7 @@ def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
     def filled(text):
         """As Grafana does with every variable set to All."""
         text = re.sub(rf"\$({'|'.join(names)})\b", ".*", text).replace("$__range", "3600s")
+        text = text.replace("$__rate_interval", "2m")
         assert "$" not in text
         return text
 
@@ -324,7 +462,7 @@ def test_every_query_in_a_grafana_dashboard_finds_series(cli, path):
             rows = get("query", query=expression, time=now)["result"]
         else:
             rows = get("query_range", query=expression, start=now - 3600, end=now, step=60)["result"]
-        assert rows or any(name in expression for name in (*ONLY_IN_TROUBLE, "ALERTS")), expression
+        assert rows or any(name in expression for name in (*ONLY_IN_TROUBLE, *OF_OTHER_WORK, "ALERTS")), expression
         wanted = set(re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))) - {"GPU_I_PROFILE", "GPU_I_ID"}
         assert all(wanted <= row["metric"].keys() for row in rows), expression
         return True

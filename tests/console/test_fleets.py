@@ -1,7 +1,9 @@
 """The map and the graphs on the largest and the smallest fleet."""
 
 import asyncio
+import itertools
 import json
+import re
 
 import pytest
 
@@ -9,7 +11,10 @@ import fleets
 from gpudrill.console import fleet, grafana, graphs, inventory
 from gpudrill.console.dashboards import catalogue
 from gpudrill.schema.looks import UNSEEN
+from gpudrill.schema.pace import Pace
 from gpudrill.telemetry.dcgm import XID_METRIC
+from gpudrill.telemetry.exposition import Group
+from gpudrill.telemetry.targets import Target, cluster_target
 
 pytestmark = pytest.mark.live
 
@@ -17,8 +22,8 @@ HEAT = "DCGM_FI_DEV_GPU_TEMP"
 LAYERS = catalogue().layers
 
 
-async def graph(metrics, known, name, nodes=()):
-    return await graphs.draw(metrics, catalogue().panel(name), known.window(3600), UNSEEN, "", nodes, len(known.nodes))
+async def graph(metrics, known, name, **scope):
+    return await graphs.draw(metrics, catalogue().panel(name), known.window(3600), UNSEEN, known, **scope)
 
 
 def test_two_thousand_nodes_are_paged_and_thinned_and_the_odd_one_is_still_seen(tmp_path):
@@ -36,6 +41,8 @@ def test_two_thousand_nodes_are_paged_and_thinned_and_the_odd_one_is_still_seen(
             now = {line["name"]: line["values"][-1] for line in drawn["lines"]}
             assert (len(now), now["n1500/gpu3"]) == (8 * graphs.MOST_NODES, 88)
             assert [drawn["band"][edge][-1] for edge in ("low", "middle", "high")] == [60, 62, 88]
+            ends = [(end["value"], end["nodes"]) for end in drawn["band"]["ends"]]
+            assert (drawn["band"]["nodes"], ends) == (2047, [(60, 2047), (88, 1)])
 
             shown = await fleet.draw(metrics, LAYERS["temperature"], known.nodes, "highest", 1, UNSEEN)
             assert (len(shown["nodes"]), shown["pages"], shown["nodes"][0]["name"]) == (16, 128, "n1500")
@@ -62,12 +69,71 @@ def test_one_gpu_with_no_rack_and_no_past(tmp_path):
         async with fleets.holding(tmp_path, {1: [fleets.node(name, "", [{HEAT: 41, XID_METRIC: 31}])]}) as metrics:
             known = await inventory.take(metrics)
             assert known.nodes == [inventory.Node(name, "", 1)]
-            assert known.named_in(f"No GPU telemetry from {name}.") == {"workload": "", "place": name}
+            assert known.named_in(f"No GPU telemetry from {name}.") == {"workload": "", "place": name, "gpu": ""}
             for layer, value in (("temperature", 41), ("xid", 31)):
-                drawn = await graph(metrics, known, f"gpu/{layer}", [name])
+                drawn = await graph(metrics, known, f"gpu/{layer}", place=f"{name}/gpu0")
                 assert [(line["name"], line["values"][-1]) for line in drawn["lines"]] == [(f"{name}/gpu0", value)]
                 assert drawn["times"][-1] - drawn["times"][0] < 300
                 (row,) = (await fleet.draw(metrics, LAYERS[layer], known.nodes, "rack", 1, UNSEEN))["nodes"]
                 assert [cell["readings"] for cell in row["cells"]] == [[[value, ""]]]
+
+    asyncio.run(check())
+
+
+def test_a_workload_is_not_mixed_with_others_whose_names_begin_alike(tmp_path):
+    owners = {
+        "sft-0-b2c4d": ("Job", "sft"),
+        "sft-417-x7z9q": ("Job", "sft-417"),
+        "sftp-w5v6t": ("Job", "sftp"),
+        "chat-7d9c8b6f54-k2l4m": ("ReplicaSet", "chat-7d9c8b6f54"),
+        "chat-api-5f6b7c8d9-n5p6q": ("ReplicaSet", "chat-api-5f6b7c8d9"),
+        "chat-notes": ("", ""),
+    }
+
+    def collect():
+        for pod, (kind, name) in owners.items():
+            labels = (("namespace", "team"), ("pod", pod))
+            yield Group((*labels, ("created_by_kind", kind), ("created_by_name", name)), {"kube_pod_info": 1})
+            yield Group(labels, {"kube_pod_container_status_restarts_total": 1})
+
+    async def check():
+        async with fleets.holding(tmp_path, {1: [cluster_target(collect)]}) as metrics:
+            known = await inventory.take(metrics)
+            for name, pod in zip(("sft", "sft-417", "sftp", "chat", "chat-api", "chat-notes"), owners, strict=True):
+                drawn = await graph(metrics, known, "job/restarts", workload=f"team/{name}")
+                assert [line["name"] for line in drawn["lines"]] == [pod]
+
+            panels = json.loads((grafana.FOLDER / "job.json").read_text())["panels"]
+            query = next(panel["targets"][0]["expr"] for panel in panels if panel["title"].startswith("Restarts"))
+            rows = await metrics.labels(
+                re.sub(r"\$(\w+)", lambda name: {"namespace": "team"}.get(name[1], "chat"), query)
+            )
+            assert [row["pod"] for row in rows] == ["chat-7d9c8b6f54-k2l4m"]
+
+    asyncio.run(check())
+
+
+@pytest.mark.parametrize("size", [6, 40])
+def test_a_steady_counter_is_drawn_without_stalls_and_a_rate_steps_at_the_onset(tmp_path, size):
+    def scrape(ago):
+        read = 100 * (600 - ago) + 900 * max(200 - ago, 0)
+        job = Group((("namespace", "a"), ("workload", "b")), {"training_step": -ago, "export_read_bytes_total": read})
+        return [Target("", (), True, lambda: [job], str), *(fleets.node(f"n{n}", "r", [{}]) for n in range(size))]
+
+    async def check():
+        scrapes = {ago: scrape(ago) for ago in range(600, -1, -Pace.of(size).scrape)}
+        async with fleets.holding(tmp_path, scrapes) as metrics:
+            known = await inventory.take(metrics)
+            window = known.window(420)
+            steps, rates = [
+                await graphs.draw(metrics, catalogue().panel(name), window, UNSEEN, known)
+                for name in ("job/step", "storage/readers")
+            ]
+            assert all(earlier < later for earlier, later in itertools.pairwise(steps["lines"][0]["values"][:-1]))
+            by_age = {
+                window.end - at: rate for at, rate in zip(rates["times"], rates["lines"][0]["values"], strict=True)
+            }
+            assert {round(rate) for ago, rate in by_age.items() if ago > 235} == {100}
+            assert {round(rate) for ago, rate in by_age.items() if 25 < ago < 65} == {1000}
 
     asyncio.run(check())

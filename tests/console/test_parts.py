@@ -6,12 +6,17 @@ import shutil
 import socket
 from urllib.parse import urlsplit
 
+import pytest
+import yaml
+
 import labs
-from gpudrill.console import door, grafana, runbook, server
+from gpudrill.console import debrief, door, grafana, inventory, runbook, server
 from gpudrill.console.dashboards import catalogue
 from gpudrill.content import library
+from gpudrill.grading.debrief import UNSETTLED
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home
+from gpudrill.schema.record import read_record
 
 
 def test_grafanas_dashboards_are_up_to_date():
@@ -22,6 +27,26 @@ def test_grafanas_dashboards_are_up_to_date():
 def test_every_page_has_a_panel_for_its_symptom():
     assert catalogue().pages.keys() == library.load().runbooks.keys()
     assert {name for names in catalogue().pages.values() for name in names} <= catalogue().panels.keys()
+
+
+@pytest.mark.parametrize("folder", [labs.ROOT, labs.ROOT / "cluster_drills"], ids=["simulated", "real"])
+def test_a_page_fills_just_the_variables_that_its_runbook_takes_from_it(folder):
+    labels = {"namespace": "team", "workload": "work", "node": "n1", "gpu": "0"}
+    known = inventory.Inventory([inventory.Node("n1", "", 8)], {"team/work": []}, [], [], 0)
+    meant = {"JOB_NS": "team", "JOB": "work", "SERVICE_NS": "team", "SERVICE": "work", "NODE": "n1", "GPU": "0"}
+    rules = folder / ("manifests/monitoring" if folder == labs.ROOT else "monitoring")
+    for path in (folder / "runbooks").glob("*.md"):
+        summary = yaml.safe_load((rules / f"{path.stem}.yaml").read_text())["groups"][0]["rules"][0]["annotations"]
+        summary = re.sub(r"\{\{ \$labels\.(\w+) \}\}", lambda found: labels[found[1]], summary["summary"])
+        asked = re.findall(r"`(\w+)`", re.search(r"Set (.*) from the page", path.read_text())[1])
+        filled = runbook.given_by_page(path.read_text(), known.named_in(summary))
+        assert filled == {name: meant[name] for name in asked}, path
+
+
+def test_the_debrief_says_when_the_lab_had_not_settled():
+    path = next((labs.ROOT / "tests/released").glob("*/records/*.json"))
+    records = (read_record(path).model_copy(update={"settled": settled}) for settled in (True, False))
+    assert [debrief.describe(path, record)["unsettled"] for record in records] == ["", UNSETTLED]
 
 
 def test_a_runbooks_html_and_script_links_stay_text():

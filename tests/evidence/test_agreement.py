@@ -12,7 +12,7 @@ import bench_commands
 import bench_prometheus
 import worlds
 from bench import Bench
-from gpudrill.console.dashboards import catalogue, narrow
+from gpudrill.console.dashboards import Pods, catalogue, narrow
 from gpudrill.evidence.catalogue import FIELDS, READINGS
 from gpudrill.evidence.selectors import selectors
 from gpudrill.nodeshell.access import Place
@@ -81,9 +81,11 @@ async def everything_shown(bench):
         for place, port, matchers in pages:
             seen.curled[matchers] = await typed(shells, place, f"curl -s localhost:{port}/metrics")
             seen.queried[matchers], _ = await queries.facts(f"{{{matchers}, __name__!='up'}}")
+        namespace, _, job = bench.incident.roles.get("job", "").partition("/")
         for name, panel in catalogue().panels.items():
+            pods = Pods(namespace, f"{job}-.+") if job and name.startswith("job/") else None
             for query in (query for query in panel.queries if not query.reference):
-                expression = narrow(query.expr, bench.incident.roles.get("job", "") * name.startswith("job/"))
+                expression = narrow(query.over("2m"), pods)
                 if (await queries.result(expression, 900))["result"]:
                     seen.panels[name, query.legend] = (await queries.facts(expression, 900))[0]
         for name, layer in catalogue().layers.items():
@@ -173,7 +175,7 @@ def test_every_panel_of_gradient_norms_shows_that_they_are_zero():
         (name, query.legend)
         for name, panel in catalogue().panels.items()
         for query in panel.queries
-        if any(selector.metric.endswith("grad_norm") for selector in selectors(narrow(query.expr)))
+        if any(selector.metric.endswith("grad_norm") for selector in selectors(narrow(query.over("2m"))))
     ]
     assert norms
     for panel in norms:

@@ -6,15 +6,16 @@ A call that reads metrics says how it is being looked at. A `glance` at a whole 
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 import aiohttp
 from pydantic import Field, validate_call
 
-from gpudrill.console import fleet, graphs, inventory
-from gpudrill.console.cluster import Cluster
-from gpudrill.console.dashboards import Panel, Query, catalogue, narrow
+from gpudrill.console import commands, fleet, graphs, inventory, plotly
+from gpudrill.console.cluster import RESOURCES, Cluster
+from gpudrill.console.dashboards import Panel, Pods, Query, any_of, catalogue, narrow
 from gpudrill.console.metrics import Metrics, Window
 from gpudrill.lab import exam_rules
 from gpudrill.lab.api import Lab
@@ -58,12 +59,17 @@ class Calls:
         return catalogue().model_dump() | {
             "lab": {name: lab.get(name) for name in ("page", "backend", "difficulty", "guided")},
             "signals": {name: _panel(name).model_dump() for name in signals},
+            "resources": {name: title for name, (title, _) in RESOURCES.items()},
+            "node_tools": list(commands.NODE_TOOLS),
+            "plotly_styles": await asyncio.to_thread(plotly.style_ids),
         }
 
     @validate_call
     async def call_inventory(self) -> Object:
         found = await self._inventory()
-        return asdict(found) | {"paged": found.named_in(self._lab.description.get("page", {}).get("summary", ""))}
+        paged = found.named_in(self._lab.description.get("page", {}).get("summary", ""))
+        del paged["gpu"]  # no view is narrowed so far
+        return asdict(found) | {"workloads": list(found.workloads), "paged": paged}
 
     @validate_call
     async def call_desk(self) -> Object:
@@ -83,11 +89,12 @@ class Calls:
     ) -> Object:
         """A glance is journalled under the name of its `view`. `between` takes the place of `minutes`."""
         found, known = _panel(panel), await self._inventory()
-        nodes = [node.name for node in known.nodes_at(place)] if place else []
-        window = Window(max(between[0], known.since), between[1]) if between else known.window(minutes * 60)
+        window = known.window(minutes * 60)
+        if between:
+            window = Window(max(between[0], known.since), between[1], known.interval)
         span = f"{minutes}m" if minutes % 60 else f"{minutes // 60}h"
         look = _look(how, view if how == "glance" else found.title, workload, place, span)
-        return await graphs.draw(self._metrics, found, window, look, workload, nodes, len(known.nodes))
+        return await graphs.draw(self._metrics, found, window, look, known, workload, place)
 
     @validate_call
     async def call_fleet(
@@ -115,21 +122,38 @@ class Calls:
         return await self._metrics.names()
 
     @validate_call
-    async def call_pods(self, namespace: Name, after: str = "") -> Object:
-        return await self._cluster.pods(namespace, after) | await self._entry("console get pods ")
+    async def call_objects(self, resource: Name, namespace: Name = "", after: str = "") -> Object:
+        resource = choose("resource", resource, RESOURCES)
+        return await self._cluster.table(resource, namespace, after) | await self._entry(f"console get {resource}")
 
     @validate_call
-    async def call_events(self, namespace: Name) -> Object:
-        return await self._cluster.events(namespace) | await self._entry("console get events ")
+    async def call_describe(self, resource: Name, name: Name, namespace: Name = "") -> Object:
+        resource = choose("resource", resource, RESOURCES)
+        return await self._run(
+            "kubectl describe ", lambda: commands.describe(self._lab.home, resource, namespace, name)
+        )
+
+    @validate_call
+    async def call_node_tool(self, node: Name, tool: Name) -> Object:
+        tool = choose("tool", tool, commands.NODE_TOOLS)
+        return await self._run(f"ssh {node} ", lambda: commands.on_node(self._lab.home, node, tool))
+
+    async def _run(self, command: str, run: Callable[[], str]) -> Object:
+        """A command that reached nothing, as `ssh` to a node that is down, has no entry."""
+        before = await self._entry(command)
+        text, after = await asyncio.to_thread(run), await self._entry(command)
+        return {"text": text, "entry": None if after == before else after["entry"]}
 
     @validate_call
     async def call_containers(self, namespace: Name, pod: Name) -> list[str]:
-        selector = narrow("kube_pod_container_status_restarts_total{$objects}", f"{namespace}/{pod}")
-        return sorted(labels["container"] for labels in await self._metrics.labels(selector) if labels["pod"] == pod)
+        selector = narrow("kube_pod_container_status_restarts_total{$objects}", Pods(namespace, any_of([pod])))
+        return sorted(labels["container"] for labels in await self._metrics.labels(selector))
 
     @validate_call
-    async def call_log(self, namespace: Name, pod: Name, container: Name = "", previous: bool = False) -> Object:
-        text = await self._cluster.log(namespace, pod, container, previous=previous)
+    async def call_log(
+        self, namespace: Name, pod: Name, container: Name = "", previous: bool = False, start: bool = False
+    ) -> Object:
+        text = await self._cluster.log(namespace, pod, container, previous=previous, start=start)
         return {"text": text} | await self._entry(f"console logs {pod} ")
 
     async def _entry(self, command: str) -> Object:
@@ -155,11 +179,14 @@ class Calls:
 
     @validate_call
     async def call_runbook(self, page: Name = "") -> Object:
+        lab = self._lab.description
+        own = lab.get("page", {})
+        paged = (await self._inventory()).named_in(own.get("summary", "") if page in ("", own.get("alert")) else "")
+
         def read() -> Object:
             from gpudrill.console import runbook  # the content takes a while to load, and much memory
 
-            lab = self._lab.description
-            return runbook.read(lab["content"], page or lab.get("page", {}).get("alert"), lab["backend"])
+            return runbook.read(lab["content"], page or own.get("alert"), lab["backend"], paged)
 
         return await asyncio.to_thread(read)
 

@@ -1,4 +1,4 @@
-"""Reads pods, events and logs with the learner's own kubeconfig. The gateway journals each as it would kubectl's."""
+"""Lists objects and reads logs with the learner's own kubeconfig. The gateway journals each as it would kubectl's."""
 
 import base64
 import json
@@ -17,11 +17,22 @@ from gpudrill.schema.objects import Object
 MOST_ROWS = 200
 MOST_EVENTS = 2000
 LOG_LINES = 200
+LOG_START_BYTES = 32_000
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
-_COLUMNS = {
-    "pods": ("Name", "Ready", "Status", "Restarts", "Age", "Node"),
-    "events": ("Last Seen", "Type", "Reason", "Object", "Message"),
+# What can be listed, each with its title and its API.
+RESOURCES = {
+    "pods": ("Pods", "api/v1"),
+    "events": ("Events", "api/v1"),
+    "jobs": ("Jobs", "apis/batch/v1"),
+    "deployments": ("Deployments", "apis/apps/v1"),
+    "daemonsets": ("DaemonSets", "apis/apps/v1"),
+    "resourcequotas": ("Quotas", "api/v1"),
+    "persistentvolumeclaims": ("Volume claims", "api/v1"),
+    "poddisruptionbudgets": ("Disruption budgets", "apis/policy/v1"),
+    "networkpolicies": ("Network policies", "apis/networking.k8s.io/v1"),
+    "nodes": ("Nodes", "api/v1"),
 }
+_ALSO_SHOWN = {"pods": ("Node",), "events": ("First Seen", "Count")}  # of the columns that `-o wide` adds
 
 
 class Cluster:
@@ -29,30 +40,39 @@ class Cluster:
         self._session = session
         self._kubeconfig = kubeconfig
 
-    async def pods(self, namespace: str, after: str) -> Object:
-        """`after` is the `next` of the page before."""
-        query = {"limit": str(MOST_ROWS), "continue": after}
-        table = json.loads(await self._get("get", f"{_name(namespace)}/pods", query, _TABLE))
-        return _shown("pods", table) | {"next": table["metadata"].get("continue", "")}
+    async def table(self, resource: str, namespace: str, after: str) -> Object:
+        """`after` is the `next` of the page before. Events come newest first."""
+        events = resource == "events"
+        query = {"limit": str(MOST_EVENTS if events else MOST_ROWS), "continue": after}
+        query |= {"includeObject": "Object"} if events else {}
+        within = "" if resource == "nodes" else f"namespaces/{checked(namespace)}/"
+        table = json.loads(await self._get("get", f"{RESOURCES[resource][1]}/{within}{resource}", query, _TABLE))
+        rows = table["rows"] or []
+        if events:
+            rows.sort(key=lambda row: _when(row["object"]), reverse=True)
+        shown = {
+            index: column["name"]
+            for index, column in enumerate(table["columnDefinitions"])
+            if not column["priority"] or column["name"] in _ALSO_SHOWN.get(resource, ())
+        }
+        return {
+            "columns": list(shown.values()),
+            "rows": [[row["cells"][index] for index in shown] for row in rows],
+            "next": table["metadata"].get("continue", ""),
+        }
 
-    async def events(self, namespace: str) -> Object:
-        query = {"limit": str(MOST_EVENTS), "includeObject": "Object"}
-        table = json.loads(await self._get("get", f"{_name(namespace)}/events", query, _TABLE))
-        table["rows"] = sorted(table["rows"] or [], key=lambda row: _when(row["object"]), reverse=True)
-        return _shown("events", table) | {"cut": bool(table["metadata"].get("continue"))}
-
-    async def log(self, namespace: str, pod: str, container: str, *, previous: bool) -> str:
-        query = {"tailLines": str(LOG_LINES), "container": container, "previous": str(previous).lower()}
-        return await self._get("logs", f"{_name(namespace)}/pods/{_name(pod)}/log", query, "*/*")
+    async def log(self, namespace: str, pod: str, container: str, *, previous: bool, start: bool) -> str:
+        """Its last lines, or with `start` its first."""
+        query = {"limitBytes": str(LOG_START_BYTES)} if start else {"tailLines": str(LOG_LINES)}
+        query |= {"container": container, "previous": str(previous).lower()}
+        return await self._get("logs", f"api/v1/namespaces/{checked(namespace)}/pods/{checked(pod)}/log", query, "*/*")
 
     async def _get(self, verb: str, path: str, query: dict[str, str], accept: str) -> str:
         server, token, tls = self._credentials()
         headers = {"Authorization": f"Bearer {token}", "Accept": accept, "Kubectl-Command": f"console {verb}"}
         given = {name: value for name, value in query.items() if value}
         try:
-            async with self._session.get(
-                f"{server}/api/v1/namespaces/{path}", params=given, headers=headers, ssl=tls
-            ) as reply:
+            async with self._session.get(f"{server}/{path}", params=given, headers=headers, ssl=tls) as reply:
                 text = (await reply.read()).decode(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
             raise LabError(f"The lab's API server did not answer ({error}). See `gpudrill status`.") from None
@@ -73,20 +93,11 @@ class Cluster:
             raise LabError(f"{self._kubeconfig} no longer leads to the lab.") from None
 
 
-def _name(text: str) -> str:
+def checked(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", text):
-        raise UsageError(f"{text!r} cannot be the name of a namespace or a pod.")
+        raise UsageError(f"{text!r} cannot be the name of a Kubernetes object.")
     return text
 
 
 def _when(event: Object) -> str:
     return str((event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp") or event["eventTime"])
-
-
-def _shown(resource: str, table: Object) -> Object:
-    names = [column["name"] for column in table["columnDefinitions"]]
-    kept = [names.index(name) for name in _COLUMNS[resource]]
-    return {
-        "columns": _COLUMNS[resource],
-        "rows": [[row["cells"][index] for index in kept] for row in table["rows"] or []],
-    }

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ from gpudrill.schema.model import Model
 
 Unit = Literal[
     "count", "number", "seconds", "ratio", "percent", "celsius", "watts", "megahertz", "bytes", "bytes/s", "bits/s",
-    "per second", "reasons", "xid", "port state",
+    "per second", "reasons", "xid", "port state", "link state", "flag",
 ]  # fmt: skip
 
 # What each placeholder narrows by: the labels for a namespace, a pod and a node.
@@ -30,6 +31,10 @@ class Query(Model):
     expr: str
     legend: str
     reference: bool = False  # what the other lines should be compared with
+
+    def over(self, window: str) -> str:
+        """The expression, with its rates taken over `window`."""
+        return self.expr.replace("$window", window)
 
     @property
     def node_label(self) -> str | None:
@@ -50,6 +55,7 @@ class Panel(Model):
 
 class Dashboard(Model):
     title: str
+    key: str  # that opens it
     scopes: list[Literal["workload", "server", "place"]]  # a server is a workload that serves a model
     panels: dict[str, Panel]
 
@@ -99,20 +105,18 @@ def fill(expression: str, tests: Sequence[str | None]) -> str:
     return re.sub(rf"\{{([^{{}}$]*)\$({'|'.join(_PLACEHOLDERS)})\}}", matchers, expression)
 
 
-def narrow(expression: str, workload: str = "", nodes: Sequence[str] = ()) -> str:
-    namespace, _, name = workload.partition("/")
-    return fill(
-        expression,
-        (
-            f"={_string(namespace)}" if namespace else None,
-            f"=~{_string(_pattern(name) + '.*')}" if name else None,
-            f"={_string(nodes[0])}"
-            if len(nodes) == 1
-            else f"=~{_string('|'.join(map(_pattern, nodes)))}"
-            if nodes
-            else None,
-        ),
-    )
+@dataclass(frozen=True, slots=True)
+class Pods:
+    """Some pods of a namespace. `names` is a regular expression."""
+
+    namespace: str
+    names: str
+
+
+def narrow(expression: str, pods: Pods | None = None, nodes: Sequence[str] = ()) -> str:
+    of_pods = (f"={_string(pods.namespace)}", f"=~{_string(pods.names)}") if pods else (None, None)
+    of_nodes = f"={_string(nodes[0])}" if len(nodes) == 1 else f"=~{_string(any_of(nodes))}"
+    return fill(expression, (*of_pods, of_nodes if nodes else None))
 
 
 def line_name(legend: str, labels: Mapping[str, str]) -> str:
@@ -125,5 +129,6 @@ def _string(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _pattern(text: str) -> str:
-    return re.sub(r"[.^$*+?()\[\]{}|\\]", r"\\\g<0>", text)
+def any_of(names: Sequence[str]) -> str:
+    """A regular expression for just these names."""
+    return "|".join(re.sub(r"[.^$*+?()\[\]{}|\\]", r"\\\g<0>", name) for name in names)

@@ -3,6 +3,7 @@
 # The last matcher of a selector narrows it to the chosen workload and nodes: $gpus for dcgm-exporter's series, $pods
 # for those scraped from a pod's node, $objects for kube-state-metrics' series about pods, and $nodes for the rest.
 # A query with lines for each node starts `max by (Hostname` or `... by (node`, so that a large fleet can be thinned.
+# A rate is taken over [$window], which suits the interval between the lab's samples.
 #
 # A cited panel is credited with the facts of every series that it selects (see evidence/), so it must show them.
 # A note helps to read a graph, and must not point at one cause.
@@ -11,6 +12,7 @@ version: 1
 dashboards:
   job:
     title: Job
+    key: "4"
     scopes: [workload]
     panels:
       step-time:
@@ -80,14 +82,34 @@ dashboards:
             legend: "{{pod}}"
           - expr: max by (namespace, pod) (runner_start_failures_total{$pods}) > 0
             legend: "{{pod}} workers"
+      ended:
+        title: Why containers last ended
+        unit: count
+        empty: No container has been restarted.
+        queries:
+          - expr: max by (namespace, pod, reason) (kube_pod_container_status_last_terminated_reason{$objects})
+            legend: "{{reason}} {{pod}}"
+      cpu:
+        title: CPU cores in use
+        unit: number
+        queries:
+          - expr: max by (node, namespace, pod) (rate(container_cpu_usage_seconds_total{$pods}[$window]))
+            legend: "{{pod}}"
+      cpu-limit:
+        title: CPU limit, in cores
+        unit: number
+        empty: &no-limit No container has a CPU limit.
+        queries:
+          - expr: max by (node, namespace, pod) (container_spec_cpu_quota{$pods} / container_spec_cpu_period{$pods})
+            legend: "{{pod}}"
       throttled:
         title: CPU periods throttled
         unit: ratio
-        empty: No container has a CPU limit.
+        empty: *no-limit
         queries:
           - expr: >-
-              max by (node, namespace, pod) (rate(container_cpu_cfs_throttled_periods_total{$pods}[2m])
-              / rate(container_cpu_cfs_periods_total{$pods}[2m]))
+              max by (node, namespace, pod) (rate(container_cpu_cfs_throttled_periods_total{$pods}[$window])
+              / rate(container_cpu_cfs_periods_total{$pods}[$window]))
             legend: "{{pod}}"
       memory:
         title: Memory, as a share of its limit
@@ -133,9 +155,53 @@ dashboards:
         queries:
           - expr: max by (Hostname, gpu, namespace, pod) (training_rank_grad_norm{$pods})
             legend: *gpu
+      towers:
+        title: Gradient norm of each tower
+        unit: number
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload, tower) (training_tower_grad_norm{$pods})
+            legend: "{{workload}} {{tower}}"
+      zeros:
+        title: Gradients that are zero
+        unit: ratio
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload) (training_grad_zero_ratio{$pods})
+            legend: "{{workload}}"
+      loss-scale:
+        title: Loss scale
+        unit: count
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload) (training_loss_scale{$pods})
+            legend: "{{workload}}"
+      epochs:
+        title: Passes over the data
+        unit: number
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload) (training_epoch{$pods})
+            legend: "{{workload}}"
+      accuracy:
+        section: Fine-tunes, beside earlier runs
+        title: Validation accuracy
+        unit: ratio
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload, run, method) (finetune_validation_accuracy{$pods})
+            legend: &run "{{workload}} {{run}} run, {{method}}"
+      cost:
+        title: GPU-hours to the target
+        unit: number
+        empty: *not-exported
+        queries:
+          - expr: max by (namespace, workload, run, method) (finetune_gpu_hours_to_target{$pods})
+            legend: *run
 
   gpu:
     title: GPU
+    key: "5"
     scopes: [workload, place]
     panels:
       clock:
@@ -220,6 +286,13 @@ dashboards:
         queries:
           - expr: &xid max by (Hostname, gpu) (DCGM_FI_DEV_XID_ERRORS{$gpus})
             legend: *gpu
+      new-xids:
+        title: Xids in five minutes
+        unit: count
+        queries:
+          - expr: max by (Hostname, gpu) (DCGM_EXP_XID_ERRORS_COUNT{$gpus})
+            legend: *gpu
+        note: Of the number that came most often.
       ecc:
         title: Uncorrectable ECC errors
         unit: count
@@ -241,6 +314,7 @@ dashboards:
 
   fabric:
     title: Fabric
+    key: "6"
     scopes: [place]
     panels:
       sent:
@@ -249,13 +323,13 @@ dashboards:
         unit: bits/s
         empty: &no-ports No node reports an InfiniBand port.
         queries:
-          - expr: max by (node, device) (rate(node_infiniband_port_data_transmitted_bytes_total{$nodes}[2m])) * 8
+          - expr: max by (node, device) (rate(node_infiniband_port_data_transmitted_bytes_total{$nodes}[$window])) * 8
             legend: &port "{{node}}/{{device}}"
       ethernet:
         title: Ethernet, sent by each node
         unit: bits/s
         queries:
-          - expr: sum by (node) (rate(node_network_transmit_bytes_total{$nodes}[2m])) * 8
+          - expr: sum by (node) (rate(node_network_transmit_bytes_total{$nodes}[$window])) * 8
             legend: "{{node}}"
       uplinks:
         title: Leaf uplinks in use
@@ -268,7 +342,7 @@ dashboards:
         unit: per second
         empty: *no-ports
         queries:
-          - expr: max by (node, device) (rate(node_infiniband_port_transmit_wait_total{$nodes}[2m]))
+          - expr: max by (node, device) (rate(node_infiniband_port_transmit_wait_total{$nodes}[$window]))
             legend: *port
       rate:
         section: Links
@@ -284,6 +358,13 @@ dashboards:
         empty: *no-ports
         queries:
           - expr: max by (node, device) (node_infiniband_state_id{$nodes})
+            legend: *port
+      physical:
+        title: Physical state
+        unit: link state
+        empty: *no-ports
+        queries:
+          - expr: max by (node, device) (node_infiniband_physical_state_id{$nodes})
             legend: *port
       downed:
         title: Times that the link has gone down
@@ -303,6 +384,7 @@ dashboards:
 
   storage:
     title: Storage
+    key: "7"
     scopes: [place]
     panels:
       latency:
@@ -312,16 +394,24 @@ dashboards:
         empty: Nothing has been read.
         queries:
           - expr: >-
-              max by (export) (rate(node_mountstats_nfs_operations_request_time_seconds_total{$nodes}[2m])
-              / (rate(node_mountstats_nfs_operations_requests_total{$nodes}[2m]) > 0))
+              max by (export) (rate(node_mountstats_nfs_operations_request_time_seconds_total{$nodes}[$window])
+              / (rate(node_mountstats_nfs_operations_requests_total{$nodes}[$window]) > 0))
             legend: "{{export}}"
       read:
         title: Read by each node
         unit: bytes/s
         empty: &no-mounts No node reports an NFS mount.
         queries:
-          - expr: sum by (node) (rate(node_mountstats_nfs_read_bytes_total{$nodes}[2m]))
+          - expr: sum by (node) (rate(node_mountstats_nfs_read_bytes_total{$nodes}[$window]))
             legend: "{{node}}"
+      readers:
+        title: Read by each workload
+        unit: bytes/s
+        note: Only workloads that count their own reads are here. Trainers do not.
+        empty: No workload reports what it reads.
+        queries:
+          - expr: sum by (namespace, workload) (rate(export_read_bytes_total{$nodes}[$window]))
+            legend: "{{namespace}}/{{workload}}"
       timeouts:
         title: Requests that timed out
         unit: count
@@ -356,6 +446,7 @@ dashboards:
 
   serving:
     title: Serving
+    key: "8"
     scopes: [server]
     panels:
       first-token:
@@ -366,7 +457,7 @@ dashboards:
         queries:
           - expr: >-
               histogram_quantile(0.9, sum by (namespace, pod, le)
-              (rate(vllm:time_to_first_token_seconds_bucket{$pods}[2m]))) >= 0
+              (rate(vllm:time_to_first_token_seconds_bucket{$pods}[$window]))) >= 0
             legend: "{{pod}}"
       each-token:
         title: Time between tokens, p90
@@ -375,16 +466,34 @@ dashboards:
         queries:
           - expr: >-
               histogram_quantile(0.9, sum by (namespace, pod, le)
-              (rate(vllm:inter_token_latency_seconds_bucket{$pods}[2m]))) >= 0
+              (rate(vllm:inter_token_latency_seconds_bucket{$pods}[$window]))) >= 0
+            legend: "{{pod}}"
+      whole-request:
+        title: Time for a request, p90
+        unit: seconds
+        empty: *not-serving
+        queries:
+          - expr: >-
+              histogram_quantile(0.9, sum by (namespace, pod, le)
+              (rate(vllm:e2e_request_latency_seconds_bucket{$pods}[$window]))) >= 0
+            legend: "{{pod}}"
+      finished:
+        title: Requests finished, of those begun
+        unit: ratio
+        empty: *not-serving
+        queries:
+          - expr: >-
+              sum by (namespace, pod) (rate(vllm:request_success_total{$pods}[$window]))
+              / (sum by (namespace, pod) (rate(vllm:time_to_first_token_seconds_count{$pods}[$window])) > 0)
             legend: "{{pod}}"
       calls:
         title: Calls by every client, by outcome
         unit: per second
         empty: No client has reported.
         queries:
-          - expr: sum by (namespace, workload, outcome) (rate(llm_client_calls_total[2m]))
+          - expr: sum by (namespace, workload, outcome) (rate(llm_client_calls_total[$window]))
             legend: "{{workload}} {{outcome}}"
-          - expr: sum by (namespace, workload) (rate(llm_client_retries_total[2m]))
+          - expr: sum by (namespace, workload) (rate(llm_client_retries_total[$window]))
             legend: "{{workload}} retries"
       requests:
         title: Requests running and waiting
@@ -408,7 +517,7 @@ dashboards:
         unit: per second
         empty: *not-serving
         queries:
-          - expr: sum by (namespace, pod) (rate(vllm:num_preemptions_total{$pods}[2m]))
+          - expr: sum by (namespace, pod) (rate(vllm:num_preemptions_total{$pods}[$window]))
             legend: "{{pod}}"
       prompts:
         title: Mean prompt, in tokens
@@ -416,10 +525,91 @@ dashboards:
         empty: *not-serving
         queries:
           - expr: >-
-              sum by (namespace, pod) (rate(vllm:request_prompt_tokens_sum{$pods}[2m]))
-              / (sum by (namespace, pod) (rate(vllm:request_prompt_tokens_count{$pods}[2m])) > 0)
+              sum by (namespace, pod) (rate(vllm:request_prompt_tokens_sum{$pods}[$window]))
+              / (sum by (namespace, pod) (rate(vllm:request_prompt_tokens_count{$pods}[$window])) > 0)
+            legend: "{{pod}}"
+      prefix-hits:
+        title: Prefix cache hits
+        unit: ratio
+        empty: *not-serving
+        queries:
+          - expr: >-
+              sum by (namespace, pod) (rate(vllm:prefix_cache_hits_total{$pods}[$window]))
+              / (sum by (namespace, pod) (rate(vllm:prefix_cache_queries_total{$pods}[$window])) > 0)
             legend: "{{pod}}"
       memory: *gpu-memory
+
+  cluster:
+    title: Cluster
+    key: c
+    scopes: [place]
+    panels:
+      held:
+        section: Room for a job
+        title: GPUs held by pods
+        unit: count
+        queries:
+          - expr: >-
+              sum by (node) (kube_pod_container_resource_requests{resource="nvidia_com_gpu", node!="", $nodes})
+              or 0 * max by (node) (site_gpu_inventory{$nodes})
+            legend: "{{node}}"
+      capacity:
+        title: GPUs and parts of GPUs
+        unit: count
+        note: As each node's device plugin has registered them.
+        queries:
+          - expr: max by (node, resource) (kube_node_status_capacity{resource=~"nvidia_com_.*", $nodes})
+            legend: "{{node}} {{resource}}"
+      cordoned:
+        title: Cordoned
+        unit: flag
+        queries:
+          - expr: max by (node) (kube_node_spec_unschedulable{$nodes})
+            legend: "{{node}}"
+      quota:
+        title: GPU quota in use
+        unit: count
+        empty: No namespace has a quota of GPUs.
+        queries:
+          - expr: max by (namespace, resourcequota) (kube_resourcequota{resource="requests.nvidia.com/gpu", type="used"})
+            legend: "{{namespace}}/{{resourcequota}}"
+          - expr: max by (namespace, resourcequota) (kube_resourcequota{resource="requests.nvidia.com/gpu", type="hard"})
+            legend: "{{namespace}}/{{resourcequota}} limit"
+            reference: true
+      budgets:
+        title: Disruptions allowed
+        unit: count
+        empty: There is no disruption budget.
+        queries:
+          - expr: max by (namespace, poddisruptionbudget) (kube_poddisruptionbudget_status_pod_disruptions_allowed)
+            legend: "{{namespace}}/{{poddisruptionbudget}}"
+      claims:
+        title: Volume claim bound
+        unit: flag
+        empty: There is no volume claim.
+        queries:
+          - expr: max by (namespace, persistentvolumeclaim) (kube_persistentvolumeclaim_status_phase{phase="Bound"})
+            legend: "{{namespace}}/{{persistentvolumeclaim}}"
+      ready:
+        section: Nodes
+        title: Ready
+        unit: flag
+        queries:
+          - expr: max by (node) (kube_node_status_condition{condition="Ready", status="true", $nodes})
+            legend: "{{node}}"
+      booted:
+        title: Booted in the last hour
+        unit: flag
+        queries:
+          - expr: max by (node) (time() - node_boot_time_seconds{$nodes} < bool 3600)
+            legend: "{{node}}"
+      scraped:
+        title: GPU exporter answers Prometheus
+        unit: flag
+        empty: No node runs the exporter.
+        queries:
+          - expr: max by (node) (up{job="nvidia-dcgm-exporter", $nodes})
+            legend: "{{node}}"
 
 layers:
   temperature: {title: GPU temperature, unit: celsius, expr: *temperature, low: 25, high: 90, warm: true}

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from dataclasses import asdict
 from typing import Literal
 
@@ -31,7 +32,8 @@ async def draw(metrics: Metrics, layer: Layer, nodes: list[Node], order: Order, 
             nodes = sorted(nodes, key=lambda node: sign * values[node.name] if node.name in values else math.inf)
     page = min(page, pages)
     shown = nodes[(page - 1) * PAGE_NODES : page * PAGE_NODES]
-    return await _in_detail(metrics, layer, shown, look) | {"page": page, "pages": pages, "summary": summary}
+    about = {"page": page, "pages": pages, "summary": summary, "at": time.time()}
+    return await _in_detail(metrics, layer, shown, look) | about
 
 
 async def _by(metrics: Metrics, label: str, expression: str, look: Look = UNSEEN) -> dict[str, float]:

@@ -17,7 +17,9 @@ _UNITS: dict[Unit, str] = {
     "megahertz": "suffix: MHz", "bytes": "bytes", "bytes/s": "Bps", "bits/s": "bps", "per second": "cps",
     "reasons": "hex0x",
 }  # fmt: skip
-_WORKLOAD = ('=~"$namespace"', '=~"$workload.*"')
+# What a Job or a Deployment adds to its name for a pod: an index or a template's hash, and five random characters.
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
+_WORKLOAD = ('=~"$namespace"', f'=~"$workload((-[0-9]+|-{_RANDOM}{{6,10}})?-{_RANDOM}{{5}})?"')
 _NODE = '=~"$node"'
 _VARIABLES = {
     "workload": {
@@ -76,7 +78,7 @@ def _dashboard(board: Dashboard) -> Object:
 
 def _thinned(query: Query, tests: tuple[str | None, ...]) -> str:
     """Keeps the nodes that stand out most over the whole range, which on a small fleet is all of them."""
-    expression, label = fill(query.expr, tests), query.node_label
+    expression, label = fill(query.over("$__rate_interval"), tests), query.node_label
     if label is None:
         return expression
     odd = f"max by ({label}) (abs(({expression}) - scalar(quantile(0.5, {expression}))))"
@@ -86,7 +88,7 @@ def _thinned(query: Query, tests: tuple[str | None, ...]) -> str:
 
 def _graph(panel: Panel, tests: tuple[str | None, ...]) -> Object:
     targets = [
-        {"refId": letter, "expr": _thinned(query, tests), "legendFormat": query.legend, "interval": "10s"}
+        {"refId": letter, "expr": _thinned(query, tests), "legendFormat": query.legend, "interval": "30s"}
         for letter, query in zip("ABCDEFGH", panel.queries, strict=False)
     ]
     dashed = [{"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [6, 6]}}]

@@ -5,11 +5,11 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from gpudrill.console.dashboards import Panel, Query, line_name, narrow
-from gpudrill.console.inventory import in_order
+from gpudrill.console.inventory import Inventory, in_order
 from gpudrill.console.metrics import Metrics, Window
 from gpudrill.schema.looks import Look
 from gpudrill.schema.objects import Object
@@ -20,15 +20,16 @@ SURVEY_POINTS = 20
 
 
 async def draw(
-    metrics: Metrics, panel: Panel, window: Window, look: Look, workload: str, nodes: Sequence[str], fleet: int
+    metrics: Metrics, panel: Panel, window: Window, look: Look, known: Inventory, workload: str = "", place: str = ""
 ) -> Object:
-    """`nodes` narrows it, unless it is empty. `fleet` is the number of nodes that there are."""
-    times, band, first = window.times(), None, panel.queries[0]
-    if first.node_label and (len(nodes) or fleet) > MOST_NODES:
-        odd, whole = await _survey(metrics, narrow(first.expr, workload, nodes), first.node_label, window)
+    pods, nodes = known.pods_of(workload), [node.name for node in known.nodes_at(place)] if place else []
+    texts = [query.over(known.rate_window) for query in panel.queries]
+    times, band, label = window.times(), None, panel.queries[0].node_label
+    if label and len(nodes or known.nodes) > MOST_NODES:
+        odd, whole = await _survey(metrics, narrow(texts[0], pods, nodes), label, window)
         if len(odd) > MOST_NODES:
             nodes, band = sorted(odd[:MOST_NODES]), whole
-    expressions = [narrow(query.expr, workload, nodes) for query in panel.queries]
+    expressions = [narrow(text, pods, nodes) for text in texts]
     answers = await asyncio.gather(*(metrics.ask(text, times, look, MOST_LINES) for text in expressions))
     return {
         "times": times,
@@ -76,4 +77,15 @@ async def _survey(metrics: Metrics, expression: str, label: str, window: Window)
             if value is not None:  # NaN is as odd as can be
                 away = abs(value - middle) if isinstance(value, float) and middle is not None else math.inf
                 furthest[row["labels"][label]] = max(furthest[row["labels"][label]], away)
-    return sorted(furthest, key=lambda node: (-furthest[node], in_order(node))), {"times": times, **band}
+    whole = {"times": times, "nodes": len(furthest), "ends": _ends(rows, label), **band}
+    return sorted(furthest, key=lambda node: (-furthest[node], in_order(node))), whole
+
+
+def _ends(rows: list[Object], label: str) -> list[Object]:
+    """The lowest and the highest of the last values, each with the nodes that have it."""
+    nodes_at: dict[float, set[str]] = defaultdict(set)
+    for row in rows:
+        if label in row["labels"] and isinstance(row["values"][-1], float):
+            nodes_at[row["values"][-1]].add(row["labels"][label])
+    ends = (min(nodes_at), max(nodes_at)) if nodes_at else ()
+    return [{"value": value, "nodes": len(nodes_at[value]), "node": min(nodes_at[value])} for value in ends]

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 TICKET_SECONDS = 120
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")  # any port, so that `ssh -L` works
-# Plotly adds its rules to an empty <style> element, and this is the hash of nothing. Its styles for maps stay blocked.
+# Plotly adds its rules to an empty <style> element, and this is the hash of nothing.
 _EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 _HEADERS = {
     "Content-Security-Policy": (

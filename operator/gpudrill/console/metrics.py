@@ -9,19 +9,20 @@ import aiohttp
 from gpudrill.schema.errors import LabError, UsageError
 from gpudrill.schema.looks import ENTRY_HEADER, UNSEEN, Look
 from gpudrill.schema.objects import Object
+from gpudrill.schema.pace import Pace
 
 POINTS = 240
-FINEST_STEP = 10  # Prometheus scrapes no more often
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     start: float
     end: float
+    interval: int = Pace().scrape  # between samples
 
     def times(self, points: int = POINTS) -> list[float]:
-        """Evenly spaced, and the last is the end."""
-        step = max(math.ceil((self.end - self.start) / points), FINEST_STEP)
+        """Whole intervals apart, or a steady counter would be drawn with stalls. The last is the end."""
+        step = max(math.ceil((self.end - self.start) / points / self.interval), 1) * self.interval
         return [
             round(self.end - step * back, 3) for back in range(max(int((self.end - self.start) // step), 1), -1, -1)
         ]
@@ -34,7 +35,10 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Each row has `labels`, and `values` for each of the times asked: a number, None for a gap, or a word like NaN."""
+    """Each row has `labels`, and `values` for each of the times asked: a number, None for a gap, or a word like NaN.
+
+    The rows of a range vector have the `times` of their own samples.
+    """
 
     rows: list[Object]
     entry: int | None
@@ -86,7 +90,8 @@ class Metrics:
 def _row(row: Object, times: list[float] | None) -> Object:
     points = row.get("values") or [row["value"]]
     if not times:
-        return {"labels": row["metric"], "values": [_value(text) for _, text in points]}
+        own = {"times": [at for at, _ in points]} if "values" in row else {}
+        return {"labels": row["metric"], "values": [_value(text) for _, text in points], **own}
     values: list[float | str | None] = [None] * len(times)
     for at, text in points:
         values[round((at - times[0]) / (times[1] - times[0]))] = _value(text)

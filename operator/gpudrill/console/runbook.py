@@ -1,5 +1,7 @@
 """A runbook as a tree of tags and text. No HTML is ever made, so a site's own Markdown cannot put any in the page."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -11,10 +13,19 @@ from gpudrill.schema.objects import Object
 Tree = str | Object
 
 
-def read(content: str | None, page: str | None, backend: str | None = None) -> Object:
+def read(content: str | None, page: str | None, backend: str | None, paged: Mapping[str, str]) -> Object:
     books = library.load(Path(content) if content else None, backend=backend)
     found = books.runbook(page or min(books.runbooks))
-    return {"page": found.rules.page, "pages": sorted(books.runbooks), "body": parse(found.prose)}
+    body, values = parse(found.prose), given_by_page(found.prose, paged)
+    return {"page": found.rules.page, "pages": sorted(books.runbooks), "body": body, "values": values}
+
+
+def given_by_page(prose: str, paged: Mapping[str, str]) -> dict[str, str]:
+    """The variables that the page fills. A runbook can name several workloads, and begins with the paged one."""
+    values = {"NODE": paged["place"], "GPU": paged["gpu"]}
+    if first := re.search(r"\b([A-Z][A-Z_]*)_NS\b", prose):
+        values[first[0]], _, values[first[1]] = paged["workload"].partition("/")
+    return {name: value for name, value in values.items() if value}
 
 
 def parse(markdown: str) -> list[Tree]:

@@ -1,7 +1,6 @@
 """Serves the console's files and its calls, until the lab ends."""
 
 import asyncio
-import importlib.util
 import json
 import logging
 import os
@@ -13,6 +12,7 @@ import aiohttp
 from aiohttp import web
 from pydantic import ValidationError
 
+from gpudrill.console import plotly
 from gpudrill.console.calls import Calls
 from gpudrill.console.guard import Guard, add_headers
 from gpudrill.console.porter import CHECK_SECONDS
@@ -25,10 +25,10 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".
 
 
 def _files() -> dict[str, Path]:
-    """Every file that is served, by its path in the address. Plotly's Python side is found but never imported."""
+    """Every file that is served, by its path in the address."""
     files = {path.relative_to(STATIC).as_posix(): path for path in STATIC.rglob("*") if path.suffix in _TYPES}
-    if (plotly := importlib.util.find_spec("plotly")) and plotly.origin:
-        files["plotly.js"] = Path(plotly.origin).with_name("package_data") / "plotly.min.js"
+    if script := plotly.script():
+        files["plotly.js"] = script
     return files | {"": STATIC / "index.html"}
 
 

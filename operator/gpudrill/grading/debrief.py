@@ -13,6 +13,7 @@ from gpudrill.schema.record import Entry, Moment, Record
 from gpudrill.schema.rules import NOBODY, Cause
 
 MOST_DEEDS = 20
+UNSETTLED = "Some pods were still starting or stopping when the wait for them ran out, and were judged so."
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,6 +60,7 @@ export function recording(refresh, { graphs }) {
 
 /** Cites an entry that exists already, or takes it back. */
 export function citeButton(id, signal) {
+  if (!id) return null;
   const button = h("button.cite", { onclick: () => cite(id, button.ariaPressed !== "true") });
   follow(
     (desk) => desk.diagnosis.evidence.includes(id),

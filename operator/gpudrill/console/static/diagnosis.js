@@ -24,16 +24,20 @@ export function diagnosis() {
 
 function form(choices, signal) {
   const problems = new Map();
+  const typing = new Set(); // the parts with an edit that has not been sent, which no update overwrites
   const notice = h("div");
   const save = (part) => async (value) => {
     problems.delete(part);
+    typing.delete(part);
     if (value) await diagnose(() => ({ [part]: value })).catch((error) => problems.set(part, error));
-    if (!problems.has(part)) inputs[part].value = lab.desk.diagnosis[part];
+    if (!problems.has(part) && !typing.has(part)) inputs[part].value = lab.desk.diagnosis[part];
     inputs[part].ariaInvalid = `${problems.has(part)}`;
     put(notice, [...problems.values()].map(failure));
   };
   const options = (named) => [["", "Choose…"], ...named];
   const [place, places] = suggesting("at", choices.places, "", "Node, GPU, workload…", save("at"));
+  place.addEventListener("input", () => typing.add("at"));
+  place.addEventListener("blur", () => typing.delete("at"));
   const causes = Object.entries(choices.causes).map(([id, title]) => [id, `${title} (${id})`]);
   const teams = Object.entries(choices.teams).map(([id, about]) => [id, `${id}: ${about}`]);
   const inputs = {
@@ -45,7 +49,7 @@ function form(choices, signal) {
     follow(
       (desk) => desk.diagnosis[part],
       (value) => {
-        input.value = value;
+        if (!typing.has(part)) input.value = value;
         input.ariaInvalid = "false";
         if (problems.delete(part)) put(notice, [...problems.values()].map(failure));
       },

@@ -15,12 +15,31 @@ export function h(name, ...rest) {
   return put(element, ...rest);
 }
 
-/** Replaces an element's children. If that drops the focus, it goes to the new element with the same id. */
+const SCROLLING = ".scroll, .map";
+
+/** Replaces an element's children. The focus, the cursor and each scrolled box carry over to their likes among the new. */
 export function put(element, ...children) {
-  const focused = element.contains(document.activeElement) && document.activeElement.id;
+  const focused = element.isConnected && element.contains(document.activeElement) && document.activeElement;
+  const refocus = focused && focused !== element && successor(element, focused);
+  const cursor = focused && [focused.selectionStart, focused.selectionEnd, focused.selectionDirection];
+  const scrolled = [...(element.isConnected ? element.querySelectorAll(SCROLLING) : [])]
+    .filter((box) => box.scrollTop || box.scrollLeft)
+    .map((box) => [successor(element, box), box.scrollLeft, box.scrollTop]);
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  for (const [find, left, top] of scrolled) find()?.scrollTo(left, top);
+  const next = refocus && refocus();
+  next?.focus?.({ preventScroll: true });
+  if (next && typeof cursor[0] === "number") next.setSelectionRange(...cursor);
   return element;
+}
+
+/** Gives a function that finds what has taken the place of `old`: the element with its id, or else with its name. */
+function successor(within, old) {
+  const nameOf = (one) => one.id || one.ariaLabel || one.title || (one.matches(SCROLLING) ? "box" : one.textContent);
+  const name = nameOf(old);
+  const alike = () => [...within.querySelectorAll(old.localName)].filter((one) => nameOf(one) === name);
+  const index = alike().indexOf(old);
+  return () => alike()[index];
 }
 
 export const field = (label, control) => h("label.field", h("span", label), control);

@@ -1,8 +1,10 @@
 // A graph with its legend, and the same lines as a table.
 
+import { GLYPHS, colourOf, styleOf } from "./colours.js";
 import { h, put, table } from "./dom.js";
 import { lab } from "./lab.js";
-import { GLYPHS, plot } from "./plot.js";
+import { plot } from "./plot.js";
+import { now } from "./stale.js";
 import { STATES, amount, some } from "./units.js";
 
 const MOST_NAMED = 6;
@@ -14,76 +16,98 @@ export function graph(signal) {
   const caption = h("p.caption");
   const draw = plot(area, signal);
   let alone = null;
+  let shown;
 
   async function show(found) {
+    shown = found;
     const groups = group(found.lines);
     if (!groups.has(alone)) alone = null;
     for (const [name, lines] of groups) for (const line of lines) line.dimmed = alone !== null && name !== alone;
     const choose = (name) => {
       alone = alone === name ? null : name;
-      show(found).then(() => legend.children[[...groups.keys()].indexOf(name)]?.focus());
+      show(found);
     };
-    const focused = [...legend.children].indexOf(document.activeElement);
     put(
       legend,
       groups.size <= 2 * GLYPHS.length &&
         [...groups].map(([name, lines]) => key(name, lines, found.unit, alone, choose)),
     );
-    legend.children[focused]?.focus();
-    put(caption, describe(found, alone === null ? found.lines : groups.get(alone)));
+    put(caption, describe(found, alone === null ? found.lines : groups.get(alone), alone));
     await draw({ marks: pageAndChanges(), ...found });
   }
+  addEventListener("themechange", () => shown && show(shown).catch(() => {}), { signal });
   return [h(".graph", area, legend, caption), show];
 }
 
-/** Many lines are coloured by their node, which keeps its colour from one panel to the next on a small fleet. */
+/** Many lines are coloured by their node. */
 function group(lines) {
   const oneNode = lines.length <= GLYPHS.length && lines.every((line) => line.node === lines[0].node);
   const byNode = lines.length > MOST_NAMED && !oneNode;
   const groups = Map.groupBy(lines, (line) => (byNode && line.node) || line.name);
-  const fleet = lab.inventory.nodes.length <= GLYPHS.length ? lab.inventory.nodes.map((node) => node.name) : [];
-  const own = [...groups.values()].filter(([line]) => !line.reference).map(([line]) => fleet.indexOf(line.node));
-  const steady = !own.includes(-1) && new Set(own).size === own.length;
-  [...groups.values()]
-    .filter(([line]) => !line.reference)
-    .forEach((members, index) => {
-      for (const line of members) line.style = steady ? own[index] : index % GLYPHS.length;
-    });
+  const own = [...groups].filter(([, [line]]) => !line.reference);
+  const nodes = own.map(([name, [line]]) => name.split(" ")[0] === line.node && line.node);
+  const areNodes = nodes.every(Boolean) && new Set(nodes).size === nodes.length;
+  for (const [name, members] of own)
+    for (const line of members) line.style = areNodes ? styleOf("node", line.node) : styleOf("name", name);
   return groups;
 }
 
 function key(name, lines, unit, alone, choose) {
   const [{ reference, style, values }] = lines;
-  const tint = { color: `var(--${reference ? "muted" : `series-${style}`})` };
+  const tint = { color: reference ? "var(--muted)" : colourOf(style) };
   return h(
     "button",
     { "aria-pressed": name === alone, title: `Show only ${name}`, onclick: () => choose(name) },
-    h("i", { style: tint, "aria-hidden": true }, reference ? "╌" : GLYPHS[style]),
+    h("i", { style: tint, "aria-hidden": true }, reference ? "╌" : GLYPHS[style % GLYPHS.length]),
     h("span", name),
     lines.length === 1 && h("b", amount(values.at(-1), unit)),
   );
 }
 
-/** The present values in words, where the legend cannot give them all. */
-function describe({ unit, band, cut }, lines) {
-  const now = lines.filter((line) => !line.reference && typeof line.values.at(-1) === "number");
-  now.sort((a, b) => a.values.at(-1) - b.values.at(-1));
-  const value = (line) => h("b", amount(line.values.at(-1), unit));
-  const who = (alike) => [value(alike[0]), ` (${alike.length === 1 ? alike[0].name : some(alike.length, "line")})`];
-  const more = [
-    band && ` Only the oddest nodes are drawn${STATES[unit] ? "" : ", and the band holds them all"}.`,
+/** The present values in words, where the legend cannot give them all. They are the whole's, or say whose they are. */
+function describe(found, lines, alone) {
+  const { unit, band, cut, times } = found;
+  const whole = band && !STATES[unit] && alone === null;
+  const figures = whole ? ofFleet(band, unit) : lines.length > MOST_NAMED && ofLines(lines, unit);
+  const whose = whole
+    ? `, on all ${band.nodes} nodes,`
+    : alone !== null
+      ? `, on ${alone},`
+      : (band || cut) && ", of the lines drawn,";
+  return [
+    figures && [now(times.at(-1)), whose, " ", figures, ". "],
+    partOf(found, "drawn"),
+    band && !STATES[unit] && " The band holds them all.",
     lines.some((line) => line.values.some((value) => typeof value === "string")) && " Crosses mark NaN or infinity.",
-    cut && ` Only the first ${some(lines.length, "line")} are drawn.`,
   ];
-  if (lines.length <= MOST_NAMED || !now.length) return more;
-  const same = (a, b) => amount(a.values.at(-1), unit) === amount(b.values.at(-1), unit);
-  if (same(now[0], now.at(-1))) return [`All ${now.length} lines are now at `, value(now[0]), ".", more];
-  if (STATES[unit]) {
-    const states = [...Map.groupBy(now, (line) => line.values.at(-1)).values()];
-    return ["Now ", states.map((members, n) => [n ? ", " : "", who(members)]), ".", more];
-  }
-  const extreme = (line) => who(now.filter((other) => same(other, line)));
-  return ["Now from ", extreme(now[0]), " to ", extreme(now.at(-1)), ".", more];
+}
+
+function ofFleet({ ends }, unit) {
+  const [low, high] = ends.map(({ value }) => amount(value, unit));
+  const whose = ({ nodes, node }) => ` (${nodes === 1 ? node : some(nodes, "node")})`;
+  if (low === high) return low && h("b", low);
+  return ["from ", h("b", low), whose(ends[0]), " to ", h("b", high), whose(ends[1])];
+}
+
+function ofLines(lines, unit) {
+  const last = lines.filter((line) => !line.reference && typeof line.values.at(-1) === "number");
+  last.sort((a, b) => a.values.at(-1) - b.values.at(-1));
+  const alike = [...Map.groupBy(last, (line) => amount(line.values.at(-1), unit))];
+  const who = ([value, members]) => [
+    h("b", value),
+    ` (${members.length === 1 ? members[0].name : some(members.length, "line")})`,
+  ];
+  if (STATES[unit] || alike.length < 2) return alike.length > 0 && alike.map((one, n) => [n ? ", " : "", who(one)]);
+  return ["from ", who(alike[0]), " to ", who(alike.at(-1))];
+}
+
+/** Says so, if the lines are not all that there are. */
+function partOf({ lines, band, cut }, verb) {
+  const nodes = new Set(lines.map((line) => line.node)).size;
+  return [
+    band && `Only the ${nodes} oddest of ${band.nodes} nodes are ${verb}.`,
+    cut && ` Only the first ${some(lines.length, "line")} are ${verb}.`,
+  ];
 }
 
 function pageAndChanges() {
@@ -91,7 +115,7 @@ function pageAndChanges() {
   return lab.desk.paged_at ? [{ at: lab.desk.paged_at, kind: "page" }, ...changes] : changes;
 }
 
-export const SUMMARY = ["First", "Lowest", "Highest", "Now"];
+export const summaryColumns = (times) => ["First", "Lowest", "Highest", now(times.at(-1))];
 
 export function summary(values, unit) {
   const numbers = values.filter((value) => typeof value === "number");
@@ -99,11 +123,14 @@ export function summary(values, unit) {
   return [values.find((value) => value !== null), ...ends, values.at(-1)].map((value) => amount(value, unit));
 }
 
-export function asTable(title, { lines, unit }) {
-  return table(
-    title,
-    ["Series", ...SUMMARY],
-    lines.map((line) => [line.name, ...summary(line.values, unit)]),
-    1,
-  );
+export function asTable(title, found) {
+  const { lines, unit, band, times } = found;
+  const row = (name, values) => [name, ...summary(values, unit)];
+  const edge = (name, values) => row(h("strong", `${name} of all ${band.nodes} nodes`), values);
+  const whole = band && !STATES[unit] ? [edge("Highest", band.high), edge("Lowest", band.low)] : [];
+  const rows = [...whole, ...lines.map((line) => row(line.name, line.values))];
+  return [
+    table(title, ["Series", ...summaryColumns(times)], rows, 1),
+    (band || found.cut) && h("p.note", partOf(found, "listed")),
+  ];
 }

@@ -8,19 +8,22 @@ const OVERVIEW = "It counts as evidence only beside a well-aimed entry, such as 
 
 export function journal() {
   const list = h("ol.journal");
+  const box = h(".latest", list);
   const lead = h("span.aside");
   follow(
     (desk) => [desk.journal, desk.diagnosis.evidence, desk.state],
     ([entries, cited, state]) => {
       const rows = entries.map((entry) => row(entry, cited.includes(entry.id), state === "paged"));
+      const [before, height] = [box.scrollTop, box.scrollHeight];
       put(
         list,
         rows.length ? rows : h("li", nothing("What you look at here and in the terminal is listed as you go.")),
       );
+      if (before < 0) box.scrollTop = before - (box.scrollHeight - height); // it is measured from the end
       put(lead, state === "paged" && "Click an entry to cite it");
     },
   );
-  return h("section.entries", h("header", h("h2", "Journal"), lead), h(".latest", list));
+  return h("section.entries", h("header", h("h2", "Journal"), lead), box);
 }
 
 function row(entry, cited, open) {

@@ -25,17 +25,15 @@ let open = { closing: new AbortController() };
 function listViews() {
   const boards = Object.entries(lab.setup.dashboards);
   return [
-    { name: "incident", title: lab.setup.lab.page ? "Incident" : "Overview", make: incident },
-    { name: "runbook", title: "Runbook", make: runbook },
-    { name: "fleet", title: "Fleet map", make: fleet, group: "Dashboards" },
-    ...boards.map(([name, { title }]) => ({ name, title, make: (_, signal) => dashboard(name, signal) })),
-    { name: "pods", title: "Pods and logs", make: pods, group: "Inspect" },
-    { name: "query", title: "PromQL", make: query },
-    lab.desk.state === "submitted" && { name: "debrief", title: "Debrief", make: debrief, group: "Afterwards" },
+    { name: "incident", key: "1", title: lab.setup.lab.page ? "Incident" : "Overview", make: incident },
+    { name: "runbook", key: "2", title: "Runbook", make: runbook },
+    { name: "fleet", key: "3", title: "Fleet map", make: fleet, group: "Dashboards" },
+    ...boards.map(([name, { title, key }]) => ({ name, key, title, make: (_, signal) => dashboard(name, signal) })),
+    { name: "pods", key: "9", title: "Pods and logs", make: pods, group: "Inspect" },
+    { name: "query", key: "0", title: "PromQL", make: query },
+    lab.desk.state === "submitted" && { name: "debrief", key: "d", title: "Debrief", make: debrief, group: "Afterwards" },
   ].filter(Boolean);
 }
-
-const keyOf = (index) => "1234567890d"[index];
 
 function show() {
   views = listViews();
@@ -44,9 +42,9 @@ function show() {
   const moved = found.name !== open.name;
   put(
     document.getElementById("nav"),
-    views.map(({ name, title, group }, index) => {
-      const attributes = { id: `to-${name}`, href: link(name), "aria-keyshortcuts": keyOf(index) };
-      const mark = h("kbd", { "aria-hidden": true }, keyOf(index));
+    views.map(({ name, key, title, group }) => {
+      const attributes = { id: `to-${name}`, href: link(name), "aria-keyshortcuts": key };
+      const mark = h("kbd", { "aria-hidden": true }, key);
       return [
         group && h("h2", group),
         h("a", { ...attributes, "aria-current": name === found.name && "page" }, title, mark),
@@ -56,6 +54,7 @@ function show() {
   open.closing.abort();
   const closing = new AbortController();
   open = { name: found.name, closing, ...found.make(settings, closing.signal) };
+  if (moved) put(root); // nothing carries over from another view
   put(root, open.content);
   document.title = `${found.title} · gpudrill`;
   if (moved) {
@@ -64,20 +63,21 @@ function show() {
   }
 }
 
-/** A large fleet's queries are slow, so the wait grows with the time that they took. */
-async function keepFresh() {
+/** A large fleet's queries are slow, so the wait grows with the time that they took, if they took it twice. */
+async function keepFresh(tookBefore = 0) {
   const began = Date.now();
   if (!document.hidden && !lab.lost) {
     lab.inventory = await call("inventory").catch(() => lab.inventory);
     await open.refresh?.(false);
   }
-  setTimeout(keepFresh, Math.max(REFRESH_MS, 5 * (Date.now() - began)));
+  const took = Date.now() - began;
+  setTimeout(keepFresh, Math.max(REFRESH_MS, 5 * Math.min(took, tookBefore)), took);
 }
 
 function onKey(event) {
   const typing = event.target.closest("input, select, textarea, dialog");
   if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const view = views.find((_, index) => keyOf(index) === event.key);
+  const view = views.find(({ key }) => key === event.key);
   if (view) location.hash = link(view.name);
   else if (event.key === "r") open.refresh?.(true);
   else if (event.key === "j") document.querySelector(".journal li:last-child button")?.focus();

@@ -4,6 +4,7 @@ import { card, failure, h, nothing, put, toast } from "./dom.js";
 import { asTable, graph } from "./graph.js";
 import { cite, look } from "./lab.js";
 import { link } from "./route.js";
+import { heard, staleTag } from "./stale.js";
 
 const SEEN = 0.7;
 
@@ -14,7 +15,9 @@ export function panel(name, about, asked, noted, signal) {
   const promql = h("a.button.quiet", { title: "Open its query" }, "PromQL");
   const toggle = h("button.quiet", { "aria-pressed": false, onclick: flip }, "Table");
   const citing = h("button.cite", { onclick: citeIt, title: "Put this panel in the journal, and cite it" }, "Cite");
-  const element = card(about.title, [toggle, promql, citing], drawing, instead, about.note && h("p.note", about.note));
+  const trouble = h(".trouble");
+  const note = about.note && h("p.note", about.note);
+  const element = card(about.title, [toggle, promql, citing], drawing, instead, note, trouble);
   element.classList.add("panel");
   element.ariaBusy = "true";
   let found;
@@ -45,14 +48,16 @@ export function panel(name, about, asked, noted, signal) {
       if (turn === latest) {
         found = { ...reply, unit: about.unit, fromZero: about.from_zero };
         promql.href = link("query", { expr: together(reply.expressions), minutes: asked.minutes });
+        put(trouble, staleTag(reply.times.at(-1)));
+        heard(element);
         await render();
         element.ariaBusy = "false";
       }
       return reply.entry;
     } catch (error) {
-      instead.hidden = !(drawing.hidden = true);
+      drawing.hidden ||= !found; // what it had stays, with its zoom and its scroll
       element.ariaBusy = "false";
-      put(instead, failure(error));
+      put(trouble, found && staleTag(found.times.at(-1)), failure(error));
       return null;
     }
   }

@@ -2,17 +2,18 @@
 // and the tooltip are ours.
 
 import { axis } from "./axis.js";
+import { SYMBOLS, colourOf } from "./colours.js";
 import { h, put } from "./dom.js";
+import { lab } from "./lab.js";
 import { STATES, amount, clock } from "./units.js";
 
-const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "star", "x"];
-export const GLYPHS = ["●", "■", "▲", "◆", "▼", "✚", "★", "✖"];
 const MARK_GAP = 24;
 
 let loading;
 function plotly() {
   return (loading ??= new Promise((onload, reject) => {
     const onerror = () => reject(new Error("The chart library did not load. Is the plotly package installed?"));
+    document.head.append(...lab.setup.plotly_styles.map((id) => h("meta", { id }))); // so that it adds none of those
     document.head.append(h("script", { src: "plotly.js", onload, onerror }));
   }).then(() => window.Plotly));
 }
@@ -25,8 +26,10 @@ export function plot(element, signal) {
   const tip = h(".tip", { hidden: true });
   put(element, canvas, tip);
   let shown;
+  let zoom = null; // the times that were dragged across, which last through every update
 
   async function draw(graph = shown) {
+    if (`${graph?.range}` !== `${shown?.range}`) zoom = null;
     shown = graph;
     if (!graph) return;
     const Plotly = await plotly();
@@ -40,9 +43,13 @@ export function plot(element, signal) {
     ];
     const y = axis(values, graph.unit, graph.fromZero);
     const isNew = !canvas.on;
-    const settings = { displayModeBar: false, showTips: false, doubleClick: "reset", showAxisRangeEntryBoxes: false };
-    await Plotly.react(canvas, traces(shown, y, colour), layout(shown, y, colour, style, canvas), settings);
-    if (isNew) canvas.on("plotly_hover", showTip).on("plotly_unhover", () => (tip.hidden = true));
+    const settings = { displayModeBar: false, showTips: false, doubleClick: false, showAxisRangeEntryBoxes: false };
+    await Plotly.react(canvas, traces(shown, y, colour), layout(shown, zoom, y, colour, style, canvas), settings);
+    if (!isNew) return;
+    canvas.on("plotly_hover", showTip);
+    canvas.on("plotly_unhover", () => (tip.hidden = true));
+    canvas.on("plotly_relayout", () => (zoom = [...canvas.layout.xaxis.range]));
+    canvas.on("plotly_doubleclick", () => ((zoom = null), redraw()));
   }
 
   function showTip({ points: [point], event }) {
@@ -59,7 +66,6 @@ export function plot(element, signal) {
   const redraw = () => draw().catch(() => {}); // the first draw reports a missing library
   const resizing = new ResizeObserver(redraw);
   resizing.observe(element);
-  addEventListener("themechange", redraw, { signal });
   signal.addEventListener("abort", () => {
     resizing.disconnect();
     window.Plotly?.purge(canvas);
@@ -71,7 +77,7 @@ function traces({ times, lines, band, unit }, y, colour) {
   const x = times.map(date);
   const placed = (values) => values.map((value) => (typeof value === "number" ? y.place(value) : null));
   const shape = STATES[unit] || unit === "count" ? "hv" : "linear";
-  const tint = (line) => colour(line.reference ? "muted" : `series-${line.style}`);
+  const tint = (line) => (line.reference ? colour("muted") : colourOf(line.style));
   const strokes = lines.map((line, index) => ({
     x,
     y: placed(line.values),
@@ -96,7 +102,7 @@ function traces({ times, lines, band, unit }, y, colour) {
         cliponaxis: false,
         marker: {
           color: at.map((n) => (finite(n) ? tint(line) : colour("bad"))),
-          symbol: at.map((n) => (finite(n) ? SYMBOLS[line.style] : "x")),
+          symbol: at.map((n) => (finite(n) ? SYMBOLS[line.style % SYMBOLS.length] : "x")),
           size: 6.5,
           line: { width: 0 },
           opacity: 1,
@@ -121,7 +127,7 @@ function traces({ times, lines, band, unit }, y, colour) {
   return [...behind, ...strokes, ...ends];
 }
 
-function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colour, style, canvas) {
+function layout({ times, marks = [], range = [times[0], times.at(-1)] }, zoom, y, colour, style, canvas) {
   const within = marks.filter((mark) => mark.at >= range[0] && mark.at <= range[1]);
   const numbered = within.filter((mark) => mark.number);
   const rule = (mark) => ({
@@ -144,11 +150,10 @@ function layout({ times, marks = [], range = [times[0], times.at(-1)] }, y, colo
     showlegend: false,
     hovermode: "closest",
     hoverdistance: 40,
-    uirevision: Math.round((range[1] - range[0]) / 600), // a refresh keeps the zoom
     xaxis: {
       ...common,
       type: "date",
-      range: range.map(date),
+      range: zoom ? [...zoom] : range.map(date),
       nticks: Math.round(canvas.clientWidth / 62),
       tickangle: 0,
       tickformatstops: [

@@ -24,7 +24,8 @@ export function change(changed) {
 }
 
 /** Writes settings into the address without opening anything, so that Back and a reload return to them. */
-export function remember(kept) {
+export function remember(kept, { asStep = false } = {}) {
   const { view, settings } = current();
-  history.replaceState(null, "", link(view, { ...settings, ...kept }));
+  const next = link(view, { ...settings, ...kept });
+  if (next !== location.hash) history[asStep ? "pushState" : "replaceState"](null, "", next);
 }

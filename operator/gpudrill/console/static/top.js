@@ -1,7 +1,8 @@
 // The bar along the top: the page, the alerts, the clock and the theme.
 
 import { h, put, tag, worded } from "./dom.js";
-import { follow, lab } from "./lab.js";
+import { follow, lab, watch } from "./lab.js";
+import { heard } from "./stale.js";
 import { some, span } from "./units.js";
 
 const byId = (id) => document.getElementById(id);
@@ -43,9 +44,11 @@ export function startTop() {
   follow(
     (desk) => desk.alerts.length,
     (count) => {
-      put(byId("firing"), count ? tag(`▲ ${some(count, "alert")} firing`, "bad") : tag("✓ Nothing firing", "good"));
+      const state = count ? tag(`▲ ${some(count, "alert")} firing`, "bad") : tag("✓ Nothing firing", "good");
+      put(byId("firing"), h("span.if-fresh", state), h("span.if-outdated", tag("▲ Alerts are stale", "warn")));
     },
   );
+  watch(() => lab.lost || heard(byId("firing")));
   follow(
     (desk) => desk.state,
     (state) => (document.body.dataset.state = state),

@@ -27,6 +27,8 @@ export const STATES = {
       .join(" + ") || "none",
   xid: (code) => `Xid ${code}`,
   "port state": (id) => ["no change", "down", "init", "armed", "active"][id] ?? `${id}`,
+  "link state": (id) => ["no change", "sleep", "polling", "disabled", "training", "link up", "recovering"][id] ?? `${id}`,
+  flag: (value) => (value ? "yes" : "no"),
 };
 
 /** What to divide amounts of about this size by, and the suffix that they then take. */

@@ -39,6 +39,7 @@ function verdict(found) {
   const asides = [
     `The answer: ${found.answer}.`,
     `${some(found.minutes, "minute")}, ${some(found.gpu_hours_lost, "GPU-hour")} lost.`,
+    found.unsettled,
     found.hint_cost > 0 && `Hints cost ${found.hint_cost} points.`,
     !found.passed && !found.notes.some((note) => note.fatal) && `A pass needs ${found.pass_mark}.`,
     NOT_COUNTED[found.mode] && `${NOT_COUNTED[found.mode]}, so this attempt does not count as your own.`,

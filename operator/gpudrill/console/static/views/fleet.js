@@ -1,10 +1,11 @@
 // The fleet by rack, node and GPU. Every cell has its number as well as its colour.
 
 import { heading, placeControl, recording } from "../controls.js";
-import { card, field, h, load, nothing, put, segments, select, tag, toast } from "../dom.js";
+import { card, failure, field, h, load, nothing, put, segments, select, tag, toast } from "../dom.js";
 import { cite, diagnose, lab, look } from "../lab.js";
 import { change, link } from "../route.js";
 import { overview, shading } from "../shading.js";
+import { heard, staleTag } from "../stale.js";
 import { amount } from "../units.js";
 
 const ORDERS = [
@@ -22,14 +23,29 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     { role: "status" },
     nothing("Choose a GPU for its details. The arrow keys move between them."),
   );
+  const key = h("div");
+  const trouble = h(".trouble");
+  const footer = h(".card.map-footer", { hidden: true }, detail, key, trouble); // stays in view however long the map is
+  const whole = h(".fleet", map, footer);
   let chosen = null;
+  let drawnAt;
 
   async function refresh(byHand) {
     let entry;
     await load(map, async () => {
       const how = byHand && !document.hidden ? "aimed" : "refresh";
-      const found = await look("fleet", { layer: name, how, place: within, order, page: Number(page) });
+      let found;
+      try {
+        found = await look("fleet", { layer: name, how, place: within, order, page: Number(page) });
+      } catch (error) {
+        if (!drawnAt) throw error;
+        put(trouble, staleTag(drawnAt), failure(error));
+        return [...map.children];
+      }
       noted(how, (entry = found.entry));
+      put(trouble, staleTag((drawnAt = found.at)));
+      heard(whole);
+      footer.hidden = !found.nodes.length;
       return found.nodes.length ? draw(found) : nothing("Prometheus knows of no node with GPUs yet.");
     });
     return entry;
@@ -46,7 +62,7 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
     const width = Math.max(...found.nodes.map((node) => node.cells.length), 1);
     const racks = order === "rack" ? Map.groupBy(found.nodes, (node) => node.rack) : new Map([["", found.nodes]]);
     const grid = h(
-      ".map",
+      found.nodes.length > 8 ? ".map.long" : ".map",
       { style: { "--gpus": width }, onkeydown: move },
       [...racks].map(([rack, nodes]) => [
         h(
@@ -66,7 +82,8 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
       h("button.cite", { id: "cite-map", onclick: citeIt }, "Cite"),
     ];
     const title = shades.suffix ? `${layer.title}, in ${shades.suffix}` : layer.title;
-    return [found.summary && overview(found.summary, layer, shades), card(title, actions, grid, shades.key(), detail)];
+    put(key, shades.key());
+    return [found.summary && overview(found.summary, layer, shades), card(title, actions, grid)];
   }
 
   function row(node, shades, width) {
@@ -98,6 +115,7 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
         other.tabIndex = other === event.currentTarget ? 0 : -1;
       }
       put(detail, details(node, cell, place, reading));
+      event.currentTarget.scrollIntoView({ block: "nearest" });
     }
     if (chosen === place) put(detail, details(node, cell, place, reading));
     const kind = value !== null ? shades.of(value) : absent === "–" ? "blank" : "absent";
@@ -130,7 +148,7 @@ export function fleet({ layer: name = "temperature", within = "", order = "rack"
       placeControl(within, (place) => ({ within: place, page: 1 })),
       status,
     ),
-    map,
+    whole,
   ];
   return { content, refresh };
 }

@@ -3,9 +3,10 @@
 import { citeButton, heading, rangeControl, recording } from "../controls.js";
 import { PARTS } from "../diagnosis.js";
 import { card, failure, h, load, nothing, put, select, table, tag, toast, worded } from "../dom.js";
-import { call, follow, lab, look, poll } from "../lab.js";
+import { call, follow, lab, look, poll, watch } from "../lab.js";
 import { panel } from "../panel.js";
 import { link, scope } from "../route.js";
+import { heard, staleTag } from "../stale.js";
 import { ago, some } from "../units.js";
 import { commands } from "./runbook.js";
 
@@ -26,6 +27,7 @@ export function incident(_, signal) {
     heading(page ? "Incident" : "Overview", page && [rangeControl(), status]),
     !page && h("p.aside", size()),
     h(".stack", [
+      page && task(page, open),
       open && guided && guide(signal),
       page &&
         h(
@@ -38,6 +40,19 @@ export function incident(_, signal) {
     ]),
   ];
   return { content, refresh };
+}
+
+function task({ alert, summary }, open) {
+  const todo = [
+    "You are on call. Find the cause, starting from ",
+    h("a", { href: link("runbook") }, "the runbook"),
+    worded(
+      ", and press Cite on what shows it. Fix it or make it safe in the drill shell, which `gpudrill shell` opens, " +
+        "and see that it worked. Then give your diagnosis and submit. Sometimes nothing is wrong.",
+    ),
+  ];
+  const paged = h("p", h("strong", `${alert}: `), summary);
+  return h("section.card.task", { "aria-label": "Your task" }, h(".prose", paged, open && h("p.aside", todo)));
 }
 
 function size() {
@@ -68,7 +83,10 @@ function alerts(signal) {
     },
     signal,
   );
-  return card("Firing now", [], body);
+  const since = h("span");
+  const element = card("Firing now", since, body);
+  watch(() => lab.lost || (heard(element), put(since, staleTag(lab.desk.now))), signal);
+  return element;
 }
 
 function changes(signal) {

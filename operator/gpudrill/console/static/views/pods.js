@@ -1,116 +1,74 @@
-// One namespace's pods and events, and a pod's log. Each load is in the journal, so none happens by itself.
+// A namespace's pods, events and other objects, or the nodes. Each load is in the journal, so none happens by itself.
 
 import { citeButton, heading } from "../controls.js";
-import { card, field, h, load, nothing, segments, select, table, tag } from "../dom.js";
-import { call, lab, look } from "../lab.js";
-import { change, scope } from "../route.js";
+import { card, field, h, load, nothing, select, table, tag } from "../dom.js";
+import { lab, look } from "../lab.js";
+import { change, remember, scope } from "../route.js";
+import { clock } from "../units.js";
+import { object } from "./object.js";
 
-const CALM = ["Running", "Completed", "Normal"];
+const CALM = ["Running", "Completed", "Complete", "Normal", "Ready", "Bound"];
+const OF_EVENTS = ["Last Seen", "First Seen", "Count", "Type", "Reason", "Object", "Message"];
+const CLOSED = { name: "", part: "", container: "", previous: "" };
+let lastNamespace = "";
 
 export function pods(settings, signal) {
   const { namespaces, workloads } = lab.inventory;
-  const namespace = settings.namespace || (scope.workload || workloads[0] || "default").split("/")[0];
-  const events = settings.show === "events";
-  const list = h("div");
-  const log = h("div");
-  const titled = (title, entry, more, ...body) => card(title, [more, entry && citeButton(entry, signal)], body);
-  const status = (text) => tag(CALM.includes(text) ? text : `▲ ${text}`, CALM.includes(text) ? "plain" : "warn");
+  const { resources } = lab.setup;
+  const resource = Object.hasOwn(resources, settings.show) ? settings.show : "pods";
+  const namespace = settings.namespace || lastNamespace || (scope.workload || workloads[0] || "default").split("/")[0];
+  remember({ namespace: (lastNamespace = namespace) });
+  const list = h(resource === "events" ? ".events" : ".objects");
+  const opened = object(resource, namespace, signal);
+  let after = "";
 
-  const showPods = (after = "") =>
+  function cell(column, value) {
+    const text = `${value ?? ""}`;
+    if (column === "Name") return h("button.link", { onclick: () => opened.open({ ...CLOSED, name: text }) }, text);
+    if (column !== "Status" && column !== "Type") return text;
+    return CALM.includes(text) ? tag(text) : tag(`▲ ${text}`, "warn");
+  }
+
+  const showList = () =>
     load(list, async () => {
-      const { columns, rows, next, entry } = await look("pods", { namespace, after });
-      const opener = (pod) => h("button.link", { title: "Show its log", onclick: () => showLog(pod) }, pod);
-      const cells = rows.map(([pod, ready, state, ...rest]) => [
-        opener(pod),
-        ready,
-        status(state),
-        ...rest.map(String),
+      const found = await look("objects", { resource, namespace, after });
+      const columns = resource === "events" ? OF_EVENTS : found.columns;
+      const toLog = ([name]) => {
+        const onclick = () => opened.open({ ...CLOSED, name, part: "end" });
+        return resource === "pods" ? [h("button.link", { "aria-label": `Log of ${name}`, onclick }, "Log")] : [];
+      };
+      const rows = found.rows.map((row) => [
+        ...columns.map((column) => cell(column, row[found.columns.indexOf(column)])),
+        ...toLog(row),
       ]);
-      const more = next && h("button", { onclick: () => showPods(next) }, "Next page");
-      const body = rows.length ? table("Pods", columns, cells) : nothing("There are no pods.");
-      return titled(
-        `Pods in ${namespace}`,
-        entry,
-        more,
-        body,
-        h("p.note", "Choose a pod to read its log. Age counts from the start of the lab."),
-      );
-    });
-
-  const showEvents = () =>
-    load(list, async () => {
-      const { columns, rows, cut, entry } = await look("events", { namespace });
-      const cells = rows.map(([seen, type, ...rest]) => [seen, status(type), ...rest]);
-      const body = rows.length ? table("Events", columns, cells) : nothing("There are no events.");
-      return h(
-        ".events",
-        titled(`Events in ${namespace}`, entry, null, body, cut && h("p.note", "There are more than these.")),
-      );
-    });
-
-  let again = null;
-  async function showLog(pod, container, previous = false) {
-    again = () => showLog(pod, container, previous);
-    await load(log, async () => {
-      const containers = await call("containers", { namespace, pod });
-      container ??= containers[0] ?? "";
-      const { text, entry, error } = await look("log", { namespace, pod, container, previous }).catch((error) => ({
-        error,
-      }));
-      const controls = [
-        containers.length > 1 &&
-          field(
-            "Container",
-            select(
-              "container",
-              containers.map((name) => [name, name]),
-              container,
-              (name) => showLog(pod, name),
-            ),
-          ),
-        segments(
-          "Run",
-          [
-            [false, "This run"],
-            [true, "Previous"],
-          ],
-          previous,
-          (value) => showLog(pod, container, value),
-        ),
+      const turn = (text, to) => h("button", { onclick: () => ((after = to), showList()) }, text);
+      const title = resources[resource];
+      const actions = [
+        h("span.aside", `At ${clock(lab.desk.now)}`),
+        after && turn("First page", ""),
+        found.next && turn("Next page", found.next),
+        citeButton(found.entry, signal),
       ];
-      const lines = text
-        ? h("pre.log", { tabindex: 0, role: "region", "aria-label": "Log" }, text)
-        : nothing(error?.message ?? "The log is empty.");
-      return titled(`Log of ${pod}`, entry, controls, lines);
+      return card(
+        resource === "nodes" ? title : `${title} in ${namespace}`,
+        actions,
+        rows.length ? table(title, resource === "pods" ? [...columns, ""] : columns, rows) : nothing("There are none."),
+        rows.length > 0 && resource !== "events" && h("p.note", "Choose a name to describe it."),
+      );
     });
-    log.querySelector("pre")?.scrollTo(0, 1e9);
-    log.scrollIntoView({ block: "nearest" });
-  }
 
-  function refresh(byHand) {
-    if (byHand) return events ? showEvents() : showPods().then(() => again?.());
-  }
-  refresh(true);
+  const refresh = (byHand) => byHand && showList().then(opened.refresh);
+  showList().then(() => settings.name && !signal.aborted && opened.open({ ...CLOSED, ...settings }));
   const names = [...new Set([...namespaces, namespace])].map((name) => [name, name]);
+  const go = (setting) => (value) => change({ ...CLOSED, [setting]: value });
   const content = [
     heading(
       "Pods and logs",
-      field(
-        "Namespace",
-        select("namespace", names, namespace, (name) => change({ namespace: name })),
-      ),
-      segments(
-        "Show",
-        [
-          ["pods", "Pods"],
-          ["events", "Events"],
-        ],
-        events ? "events" : "pods",
-        (show) => change({ show }),
-      ),
+      resource !== "nodes" && field("Namespace", select("namespace", names, namespace, go("namespace"))),
+      field("Show", select("show", Object.entries(resources), resource, go("show"))),
       h("button", { id: "refresh", onclick: () => refresh(true), "aria-keyshortcuts": "r" }, "Refresh"),
     ),
-    h(".stack", list, log),
+    h(".stack", list, opened.element),
   ];
   return { content, refresh };
 }

@@ -3,10 +3,11 @@
 import { completion } from "../completion.js";
 import { citeButton, heading, rangeControl } from "../controls.js";
 import { card, h, load, nothing, segments, table } from "../dom.js";
-import { SUMMARY, graph, summary } from "../graph.js";
+import { graph, summary, summaryColumns } from "../graph.js";
 import { look } from "../lab.js";
-import { change, scope } from "../route.js";
-import { amount } from "../units.js";
+import { change, remember, scope } from "../route.js";
+import { heard } from "../stale.js";
+import { amount, clock } from "../units.js";
 
 const FIRST = ["__name__", "Hostname", "hostname", "node", "gpu"];
 // Left out where the other labels tell the rows apart.
@@ -27,14 +28,23 @@ let draft = "";
 export function query({ expr, instant }, signal) {
   const attributes = { id: "expr", rows: 1, spellcheck: "false", "aria-label": "PromQL expression" };
   const box = h("textarea", { ...attributes, placeholder: "max by (Hostname) (DCGM_FI_DEV_GPU_TEMP)" }, expr ?? draft);
-  const run = (more) => change({ expr: box.value.trim(), ...more });
   const result = h(
     "div",
     nothing("Enter runs the query, Shift+Enter starts a new line, and Tab completes a metric's name."),
   );
-  const range = !instant && rangeControl(run);
+  let showing = new AbortController();
+  // The box stays as it is, so that typing can go on.
+  function run() {
+    if (!box.value.trim()) return;
+    remember({ expr: box.value.trim() }, { asStep: true });
+    showing.abort();
+    showing = new AbortController();
+    answer(result, box.value.trim(), instant ? null : scope.minutes, AbortSignal.any([signal, showing.signal]));
+  }
+  const rerun = (changed) => change({ expr: box.value.trim(), ...changed });
+  const range = !instant && rangeControl(rerun);
   signal.addEventListener("abort", () => (draft = box.value));
-  if (expr) answer(result, expr, instant ? null : scope.minutes, signal);
+  if (expr) run();
   else queueMicrotask(() => box.focus());
   const kind = segments(
     "Result",
@@ -43,15 +53,15 @@ export function query({ expr, instant }, signal) {
       ["1", "Now"],
     ],
     instant ?? "",
-    (value) => run({ instant: value }),
+    (value) => rerun({ instant: value }),
   );
   const editor = h(
     ".editor",
     box,
     completion(box, run),
-    h("button.primary", { id: "run", onclick: () => run() }, "Run"),
+    h("button.primary", { id: "run", onclick: run }, "Run"),
   );
-  return { content: [heading("PromQL", range, kind), h(".stack", editor, result)] };
+  return { content: [heading("PromQL", range, kind), h(".stack", editor, result)], refresh: (byHand) => byHand && run() };
 }
 
 async function answer(result, expression, minutes, signal) {
@@ -69,20 +79,22 @@ async function answer(result, expression, minutes, signal) {
         .join(" ");
     if (times || !/\b(sort\w*|topk|bottomk)\b/.test(expression))
       rows.sort((a, b) => words(a).localeCompare(words(b), "en", { numeric: true }));
-    const values = (row) => (times ? summary(row.values) : [row.values.map((value) => amount(value)).join(", ")]);
-    const columns = [...own, ...(times ? SUMMARY : ["Value"])];
+    const sample = (at, value) => h(".sample", h("time", clock(at)), " ", amount(value));
+    const samples = (row) => row.times?.map((at, n) => sample(at, row.values[n])) ?? amount(row.values[0]);
+    const values = (row) => (times ? summary(row.values) : [samples(row)]);
+    const columns = [...own, ...(times ? summaryColumns(times) : [rows[0].times ? "Samples, in UTC" : "Value"])];
     const [drawing, show] = times ? graph(signal) : [];
     const line = (row) => ({
       name: words(row) || "value",
       node: row.labels.Hostname ?? row.labels.node,
       values: row.values,
     });
-    draw = () => show?.({ times, lines: rows.map(line), fromZero: false });
+    draw = () => show?.({ times, lines: rows.map(line), fromZero: false, cut });
     const common =
       shared.length > 0 &&
       h(
         "p.note",
-        "All have ",
+        cut ? "These all have " : "All have ",
         shared.map((label) => [h("code", `${label}="${rows[0].labels[label]}"`), " "]),
       );
     const listing = table(
@@ -91,7 +103,9 @@ async function answer(result, expression, minutes, signal) {
       rows.map((row) => [...cells(row), ...values(row)]),
       own.length,
     );
-    return h(".result", card(title, citeButton(entry, signal), drawing, listing, common));
+    const more = cut && h("p.note", "There are more, and nothing here covers them. Narrow the query, or aggregate it.");
+    heard(result);
+    return h(".result", card(title, citeButton(entry, signal), more, drawing, listing, common));
   });
   draw?.();
 }

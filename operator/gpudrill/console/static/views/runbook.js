@@ -1,27 +1,29 @@
 // The runbook. Its variables are filled in from boxes, and its queries run with a click.
 
 import { heading } from "../controls.js";
-import { field, h, load, put, select, toast } from "../dom.js";
-import { call, lab } from "../lab.js";
+import { field, h, load, put, select, toast, worded } from "../dom.js";
+import { call } from "../lab.js";
 import { change, link } from "../route.js";
 
 const VARIABLE = /\$\{?([A-Z][A-Z_]+)\b\}?/g;
 const QUERY = /^gpudrill query (?:"([^"]*)"|'([^']*)'|(\S+))(?: --range (\d+)([mh]))?\s*$/;
-const values = {};
+const HOW = "Queries run here. Copy the other commands into the drill shell, which `gpudrill shell` opens in a terminal.";
 const scrolled = {};
-let filled = false;
 
 export function runbook({ page = "" }, signal) {
-  if (!filled) {
-    const { workload, place } = lab.inventory.paged;
-    const [namespace, name] = workload.split("/");
-    Object.assign(values, { JOB_NS: namespace, JOB: name, SERVICE_NS: namespace, SERVICE: name, NODE: place });
-    filled = true;
-  }
   const content = h("div");
   const view = document.getElementById("view");
   load(content, async () => {
     const book = await call("runbook", { page });
+    const stored = `${location.pathname}${book.page}`; // the path is this lab's alone
+    const typed = JSON.parse(sessionStorage[stored] ?? "{}");
+    const values = { ...book.values, ...typed };
+    const fill = (text) => text.replace(VARIABLE, (whole, name) => values[name] || whole);
+    function set(name, value) {
+      values[name] = typed[name] = value;
+      sessionStorage[stored] = JSON.stringify(typed);
+      redraw();
+    }
     const blocks = [];
     const article = h(
       "article.runbook.prose",
@@ -35,8 +37,8 @@ export function runbook({ page = "" }, signal) {
       book.page,
       (name) => change({ page: name }),
     );
-    const side = h("aside", variables(blocks, redraw), contents(article));
-    return [heading(book.page, field("Runbook", picker)), h(".reading", article, side)];
+    const side = h("aside", variables(blocks, values, set), contents(article));
+    return [heading(book.page, field("Runbook", picker)), h("p.aside", worded(HOW)), h(".reading", article, side)];
   }).then(() => {
     if (signal.aborted) return;
     view.scrollTop = scrolled[page] ?? 0;
@@ -44,8 +46,6 @@ export function runbook({ page = "" }, signal) {
   });
   return { content };
 }
-
-const fill = (text) => text.replace(VARIABLE, (whole, name) => values[name] || whole);
 
 function build(part, blocks) {
   if (typeof part === "string") return part;
@@ -69,26 +69,23 @@ export function commands(text) {
       const range = count ? { minutes: count * (unit === "h" ? 60 : 1) } : { instant: 1 };
       const copy = () =>
         navigator.clipboard.writeText(line).then(
-          () => toast("Copied."),
+          () => toast("Copied. Paste it into the drill shell, which `gpudrill shell` opens."),
           (error) => toast(error.message),
         );
       const runs = expr && !expr.match(VARIABLE);
       const action = runs
         ? h("a.button", { href: link("query", { expr, ...range }) }, "Run")
-        : h("button.quiet", { onclick: copy }, "Copy");
+        : h("button.quiet", { onclick: copy, title: "Copy it for the drill shell" }, "Copy");
       const parts = line.split(/(\$[A-Z][A-Z_]+)/).map((piece, index) => (index % 2 ? h("var", piece) : piece));
       return h(".line", h("code", parts), action);
     });
   return h(".commands", lines);
 }
 
-function variables(blocks, redraw) {
+function variables(blocks, values, set) {
   const names = new Set(blocks.flatMap(([, text]) => [...text.matchAll(VARIABLE)].map(([, name]) => name)));
   const box = (name) => {
-    function oninput(event) {
-      values[name] = event.target.value.trim();
-      redraw();
-    }
+    const oninput = (event) => set(name, event.target.value.trim());
     return field(name, h("input", { value: values[name] ?? "", spellcheck: "false", oninput }));
   };
   return names.size > 0 && h("section.variables", h("h2", "Variables"), [...names].map(box));

@@ -1,0 +1,82 @@
+"""Every cause can be seen and cited in the console. With GPUDRILL_ALL_IN_CONSOLE set, every scenario is played."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+
+import audit
+from bench import CONTENT, Bench
+from gpudrill.console import cluster, commands
+from gpudrill.console.dashboards import Pods, catalogue, narrow
+from gpudrill.evidence.catalogue import FIELDS, READINGS
+from gpudrill.evidence.selectors import selectors
+from gpudrill.grading import evidence
+from gpudrill.grading.case import paged
+
+# The scenario audit holds these true. The console has the same logs, objects and people as the terminal.
+SHOWN_BY = yaml.safe_load((Path(__file__).parents[1] / "evidence/shown_by.yaml").read_text())
+BY_NVIDIA_SMI = {"reachable=true"}  # the play of image-shadows-libcuda rests on this
+PLAYED = ["image-shadows-libcuda"]
+if os.environ.get("GPUDRILL_ALL_IN_CONSOLE"):
+    PLAYED = [name for name in CONTENT.scenarios if not audit.is_live(name)]
+
+
+def fields_of(query):
+    metrics = (selector.metric for selector in selectors(narrow(query.over("2m"))))
+    return {reading.field for metric in metrics for reading in READINGS.get(metric, ())}
+
+
+QUERIES = [(query, fields_of(query)) for panel in catalogue().panels.values() for query in panel.queries]
+IN_PANELS = {field for _, fields in QUERIES for field in fields}
+
+
+def findings(page):
+    return [found for cause in CONTENT.runbooks[page].rules.causes for found in (cause.shows, *cause.rules_out[:1])]
+
+
+def is_shown_off_the_graphs(page, predicate):
+    shown = BY_NVIDIA_SMI.union(*(SHOWN_BY[page].get(kind, ()) for kind in ("logs", "objects")))
+    names = {predicate.field, f"{predicate.field}={predicate.equals}".lower().removesuffix(".0")}
+    return FIELDS[predicate.field].testimony or bool(shown & names)
+
+
+@pytest.mark.parametrize("page", CONTENT.runbooks)
+def test_each_scored_finding_has_a_panel_or_a_view(page):
+    for finding in findings(page):
+        assert any(one.field in IN_PANELS or is_shown_off_the_graphs(page, one) for one in finding.any), finding.says
+
+
+@pytest.mark.parametrize("page", CONTENT.runbooks)
+def test_each_scored_reading_that_prometheus_holds_has_a_panel_or_is_in_an_object(page):
+    in_objects = {name.partition("=")[0] for name in SHOWN_BY[page].get("objects", ())}
+    exported = {one.field for finding in findings(page) for one in finding.any if FIELDS[one.field].series}
+    assert exported - IN_PANELS - in_objects == set()
+
+
+def console_looks(case):
+    """The commands that make the same requests as the console's panels and views, narrowed to what is involved."""
+    wanted = {one.field for finding in evidence.scored_findings(case) for one in finding.any}
+    node, workload = case.roles.get("node"), case.roles.get("job") or case.roles.get("service", "default/none")
+    namespace, _, name = workload.partition("/")
+    scopes = [(None, []), (Pods(namespace, f"{name}(-.+)?"), []), (None, [node] if node else [])]
+    for query in (query for query, fields in QUERIES if fields & wanted):
+        yield from (f"gpudrill query {shlex.quote(narrow(query.over('9m'), *scope))} --range 60m" for scope in scopes)
+    for part in (f"--tail {cluster.LOG_LINES}", f"--limit-bytes {cluster.LOG_START_BYTES}"):
+        yield from (f"kubectl logs -n {namespace} {part} {run}" for run in ("", "--previous"))
+    yield from (f"kubectl describe pods -n {namespace}", "kubectl describe networkpolicies -n gpu-operator")
+    yield from ("gpudrill changes", "gpudrill ask facilities", "gpudrill ask hardware")
+    if node:
+        yield f"kubectl describe nodes {node}"
+        yield from (f"ssh {node} {shlex.quote(tool)}" for tool in commands.NODE_TOOLS.values())
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("name", PLAYED)
+def test_what_the_console_shows_earns_both_awards_for_evidence(name):
+    bench = Bench(name, difficulty="hard", scraped=True)
+    case = paged(bench.look(list(console_looks(paged(bench.record())))))
+    support = zip(evidence.scored_findings(case), evidence.support(case, case.journal), strict=True)
+    assert [finding.says for finding, entries in support if not entries] == []
