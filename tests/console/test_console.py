@@ -371,7 +371,8 @@ def test_an_update_moves_neither_the_zoom_nor_the_scroll_nor_the_focus(cli, page
     old = rows.element_handle()
     update(page)
     labs.eventually(lambda: not old.evaluate("box => box.isConnected"))
-    assert (ticks(), rows.evaluate("box => box.scrollTop")) == (zoomed, 300)
+    # Found and read in one step, since another update may be on its way.
+    assert (ticks(), page.evaluate("document.querySelector('.panel .scroll').scrollTop")) == (zoomed, 300)
     expect(rows).to_be_focused()
     plot.dblclick()
     labs.eventually(lambda: ticks() != zoomed and abs(len(ticks()) - whole) <= 1)

@@ -16,6 +16,6 @@ export function styleOf(kind, name) {
 export function colourOf(style) {
   const root = document.documentElement;
   if (style < GLYPHS.length) return getComputedStyle(root).getPropertyValue(`--series-${style}`).trim();
-  const lightness = (root.dataset.theme === "dark" ? [55, 68, 78] : [30, 40, 50])[style % 3];
+  const lightness = (root.dataset.theme === "dark" ? [55, 68, 78] : [26, 34, 42])[style % 3];
   return `hsl(${Math.round(style * GOLDEN_ANGLE) % 360}, 68%, ${lightness}%)`;
 }

@@ -76,8 +76,7 @@ function describe(found, lines, alone) {
       : (band || cut) && ", of the lines drawn,";
   return [
     figures && [now(times.at(-1)), whose, " ", figures, ". "],
-    partOf(found, "drawn"),
-    band && !STATES[unit] && " The band holds them all.",
+    whole && figures ? `The band holds all, and the ${nodesOf(lines)} oddest are drawn.` : partOf(found, "drawn"),
     lines.some((line) => line.values.some((value) => typeof value === "string")) && " Crosses mark NaN or infinity.",
   ];
 }
@@ -101,11 +100,12 @@ function ofLines(lines, unit) {
   return ["from ", who(alike[0]), " to ", who(alike.at(-1))];
 }
 
+const nodesOf = (lines) => new Set(lines.map((line) => line.node)).size;
+
 /** Says so, if the lines are not all that there are. */
 function partOf({ lines, band, cut }, verb) {
-  const nodes = new Set(lines.map((line) => line.node)).size;
   return [
-    band && `Only the ${nodes} oddest of ${band.nodes} nodes are ${verb}.`,
+    band && `Only the ${nodesOf(lines)} oddest of ${band.nodes} nodes are ${verb}.`,
     cut && ` Only the first ${some(lines.length, "line")} are ${verb}.`,
   ];
 }

@@ -5,6 +5,7 @@ import { change } from "./route.js";
 import { STATES, amount, digits, scale, some } from "./units.js";
 
 const SHADES = 9;
+const MOST_NAMED_RACKS = 16;
 
 export function shading(layer, values) {
   const numbers = values.filter((value) => typeof value === "number");
@@ -43,8 +44,9 @@ export function overview({ fold, nodes }, layer, shades) {
     const within = target.closest("[data-rack]")?.dataset.rack || target.dataset.node;
     if (within) change({ within, page: 1 });
   };
-  const racks = [...Map.groupBy(nodes, ([, rack]) => rack)].map(([rack, members]) => {
-    return h(rack ? ".rack" : ".rack.whole", { "data-rack": rack, title: rack }, members.map(square));
+  const racks = [...Map.groupBy(nodes, ([, rack]) => rack)].map(([rack, members], _, all) => {
+    const squares = h(rack ? ".rack" : ".rack.whole", { "data-rack": rack, title: rack }, members.map(square));
+    return rack && all.length <= MOST_NAMED_RACKS ? h(".named-rack", squares, rack) : squares;
   });
   const silent = nodes.filter(([, , value]) => value === null).map(([name]) => name);
   const note = `Each square is a node, coloured by its ${fold === "max" ? "highest" : "lowest"} GPU. Click one to go there.`;
