@@ -68,7 +68,7 @@ function key(name, lines, unit, alone, choose) {
 function describe(found, lines, alone) {
   const { unit, band, cut, times } = found;
   const whole = band && !STATES[unit] && alone === null;
-  const figures = whole ? ofFleet(band, unit) : lines.length > MOST_NAMED && ofLines(lines, unit);
+  const figures = whole ? ofFleet(band, lines, unit) : lines.length > MOST_NAMED && ofLines(lines, unit);
   const whose = whole
     ? `, on all ${band.nodes} nodes,`
     : alone !== null
@@ -81,9 +81,12 @@ function describe(found, lines, alone) {
   ];
 }
 
-function ofFleet({ ends }, unit) {
+function ofFleet({ ends }, lines, unit) {
   const [low, high] = ends.map(({ value }) => amount(value, unit));
-  const whose = ({ nodes, node }) => ` (${nodes === 1 ? node : some(nodes, "node")})`;
+  function whose({ nodes, node, value }) {
+    const own = lines.filter((line) => line.node === node && line.values.at(-1) === value);
+    return ` (${nodes > 1 ? some(nodes, "node") : own.length === 1 ? own[0].name : node})`;
+  }
   if (low === high) return low && h("b", low);
   return ["from ", h("b", low), whose(ends[0]), " to ", h("b", high), whose(ends[1])];
 }
