@@ -57,7 +57,7 @@ PLANS = {
         "larger-batch": Plan(JOB, "nobody", "throughput"),
     },
     "GPUThermalOrPower": {
-        "gpu-cooling": Plan(GPU, "hardware", "moved pace", "drain"),
+        "gpu-cooling": Plan(GPU, "hardware", "moved pace", "suspend-and-drain"),
         "rack-cooling": Plan(RACK, "facilities", "readings", "cap-rack", COOLED),
         "power-brake": Plan(NODE, "hardware", "moved pace", "drain"),
         "power-limit": Plan(NODE, "nobody", "readings", "uncap", UNCAPPED),

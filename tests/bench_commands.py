@@ -6,6 +6,7 @@ what a kubelet and the API server would send. Only an API server makes tables, s
 
 import argparse
 import contextlib
+import re
 import shlex
 from types import SimpleNamespace
 
@@ -71,6 +72,7 @@ class _Typist:
                 await self._exec(pod, shlex.join(_first_command(line.partition(" -- ")[2])))
             return
         entry, bench = None, self._bench
+        line = re.sub(r"\$\(kubectl (get pods [^)]*podIP[^)]*)\)", lambda found: self._pod_address(found[1]), line)
         match _first_command(line):
             case ["ssh", node, *words]:
                 if bench.world.hosts[node].up:
@@ -92,6 +94,10 @@ class _Typist:
                 raise AssertionError(f"The bench cannot type {line!r}.")
         if entry:
             bench.journal.add_facts(entry, facts)
+
+    def _pod_address(self, listing):
+        (pod,) = self._selected("Pod", KUBECTL.parse_intermixed_args(shlex.split(listing)))
+        return self._bench.kubelets[pod["spec"]["nodeName"]].pods[pod["metadata"]["uid"]].ip
 
     def _said(self, field, section, key, team=None):
         incident = self._bench.incident

@@ -114,6 +114,19 @@ def test_each_way_to_make_a_finding_works(page):
     assert {(kind, field) for kind, fields in SHOWN_BY[page].items() for field in fields} - made == set()
 
 
+def test_only_the_jobs_spec_tells_the_one_with_no_retries_from_its_twin():
+    def seen(bench):
+        logs = {found.spec.pod: list(found.lines) for found in bench.world.running()}
+        journals = [host.journal for host in bench.world.hosts.values()]
+        scenario = bench.incident.scenario
+        return bench.incident.roles, list(bench.cluster.pods), logs, journals, scenario.changes, scenario.answers
+
+    twins = [Bench(name) for name in ("hot-gpu-no-retries", "heat-sink-loose")]
+    assert seen(twins[0]) == seen(twins[1])
+    own, other = (bench.cluster.jobs.get(bench.incident.roles["job"]) for bench in twins)
+    assert own == other | {"spec": other["spec"] | {"backoffLimit": 0}} != other
+
+
 @pytest.mark.parametrize("name", CONTENT.scenarios if SEEDS else ["rdma-library-missing"])
 def test_the_roles_do_not_depend_on_how_the_scheduler_breaks_ties(name):
     assert Bench(name, tie=0).incident.roles == Bench(name, tie=-1).incident.roles

@@ -63,17 +63,18 @@ def train(world, *nodes, name="llm-pretrain", model="llama-8b", gpus=tuple(range
     ]
 
 
-def operand(world, node, name, image):
+def operand(world, node, name, image, **fields):
     env = {"NVIDIA_VISIBLE_DEVICES": "all"}
-    return start(world, node, f"registry.example/nvidia/{image}", name, "gpu-operator", daemon=True, env=env)
+    return start(world, node, f"registry.example/nvidia/{image}", name, "gpu-operator", daemon=True, env=env, **fields)
 
 
 def device_plugin(world, node):
     return operand(world, node, "nvidia-device-plugin-daemonset", "k8s-device-plugin:v0.18.0")
 
 
-def exporter(world, node):
-    return operand(world, node, "nvidia-dcgm-exporter", "k8s/dcgm-exporter:4.5.3-4.8.2")
+def exporter(world, node, address=None):
+    address = address or f"{world.hosts[node].plan.pod_network}.9"
+    return operand(world, node, "nvidia-dcgm-exporter", "k8s/dcgm-exporter:4.5.3-4.8.2", address=address)
 
 
 def bulk_read(world, node, streams=1024, limit=0):

@@ -15,6 +15,8 @@ steps:
       merge:
         metadata:
           labels:
+            nvidia.com/gpu.deploy.operator-validator: paused-for-driver-upgrade
+            nvidia.com/gpu.deploy.container-toolkit: paused-for-driver-upgrade
             nvidia.com/gpu.deploy.device-plugin: paused-for-driver-upgrade
             nvidia.com/gpu.deploy.dcgm-exporter: paused-for-driver-upgrade
             nvidia.com/gpu.deploy.gpu-feature-discovery: paused-for-driver-upgrade

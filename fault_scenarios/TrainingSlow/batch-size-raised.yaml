@@ -8,8 +8,8 @@ basis: >-
 difficulty:
   hard: {vars: {ramp_samples: {one_of: [3]}}}
 vars:
-  ramp_step: {between: [1235, 1255]}
+  ramp_step: {between: [1242, 1262]}
 steps:
-  - ago: 25m
+  - ago: 24m
     harmless: true
     note: At step $ramp_step, $job went from 2 to $ramp_samples samples per GPU, as its schedule said.

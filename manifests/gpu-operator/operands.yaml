@@ -1,5 +1,6 @@
 # The GPU Operator's operands under their real names. The nodes have the driver on the host, as DGX systems do, so
 # they are labelled gpu.deploy.driver=pre-installed and the driver's DaemonSet has no pods.
+# CDI is off, so the container toolkit gives a container the GPUs that its NVIDIA_VISIBLE_DEVICES names.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -19,7 +19,13 @@ groups:
           + on () group_left ()
           (
             sum(kube_node_status_allocatable{resource="nvidia_com_gpu"})
-            - (sum(kube_pod_container_resource_requests{resource="nvidia_com_gpu", node!=""}) or vector(0))
+            - (
+              sum(
+                kube_pod_container_resource_requests{resource="nvidia_com_gpu", node!=""}
+                unless on (uid) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+              )
+              or vector(0)
+            )
           )
         labels: {severity: page}
         annotations:

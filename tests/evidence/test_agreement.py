@@ -72,7 +72,9 @@ async def typed(shells, place, command):
 async def everything_shown(bench):
     seen = SimpleNamespace(queried=defaultdict(list), curled=defaultdict(list), tools={}, panels={}, bench=bench)
     shells = Shells(worlds.ModelFleet(bench.world))
-    pages = [(Place(node), port, f"instance='{node}:{port}'") for node in bench.world.hosts for port in (9100, 9400)]
+    pages = [(Place(node), 9100, f"instance='{node}:9100'") for node in bench.world.hosts]
+    for found in (found for found in bench.world.running() if found.spec.name == "nvidia-dcgm-exporter"):
+        pages.append((Place(found.host.name, found.spec.id), 9400, f"instance='{found.host.name}:9400'"))
     for found in (found for found in bench.world.running() if found.program.samples()):
         pages.append((Place(found.host.name, found.spec.id), 8000, f"job='workloads', pod='{found.spec.pod}'"))
     async with bench_prometheus.holding(bench.history, bench.world.now) as queries:
@@ -196,3 +198,28 @@ def test_every_list_of_a_gpus_processes_shows_that_it_has_two_tenants(command):
 @functools.cache
 def shared_gpu():
     return Bench("batch-work-on-shared-gpu", 52025, "hard", scraped=True)
+
+
+def test_a_sum_that_takes_in_a_pods_total_is_credited_with_what_the_pod_used():
+    async def read(bench):
+        async with bench_prometheus.holding(bench.history, bench.world.now) as queries:
+            for which in ("container!=''", "container=''", "pod!=''"):
+                usage = f"container_cpu_usage_seconds_total{{namespace='vision', {which}}}"
+                expression = f"sum by (namespace, pod) (rate({usage}[2m]))"
+                rows, (facts, _) = (await queries.result(expression))["result"], await queries.facts(expression)
+                yield float(rows[0]["value"][1]), next(fact.value for fact in facts if not fact.implied)
+
+    async def every(bench):
+        return [found async for found in read(bench)]
+
+    (used, _), *_ = found = asyncio.run(every(shown_in(SCENARIOS[0]).bench))
+    assert used > 0.1
+    assert [printed / used for printed, _ in found] == pytest.approx([1, 1, 2], rel=0.01)
+    assert [credited / used for _, credited in found] == pytest.approx([1, 1, 1], rel=0.01)
+
+
+def test_no_panel_adds_a_pods_total_to_its_containers():
+    queries = [query.expr for panel in catalogue().panels.values() for query in panel.queries]
+    read = [one for expr in queries for one in selectors(narrow(expr)) if (one.metric or "").startswith("container_")]
+    assert read
+    assert [one for one in read if one.fold not in ("max", "min") and 'container!=""' not in one.matchers] == []

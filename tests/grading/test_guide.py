@@ -19,7 +19,8 @@ ASK = ("ask research", CONSENT)
 SAVE = ("kubectl exec", Effect("set", JOB, "checkpoint", harmless=True))
 SAVED = ("kubectl logs llm-pretrain-0 -n research", Fact(JOB, "checkpoint.age", 0.0))
 DRAINED = (f"kubectl drain {NODE}", *DRAIN)
-MOVE = [ASK, SAVE, SAVED, DRAINED]
+RETRIES = ("kubectl get jobs llm-pretrain -n research",)
+MOVE = [RETRIES, ASK, SAVE, SAVED, DRAINED]
 LOG = "kubectl logs llm-pretrain-0 -n research"
 BROKEN = CONTAINED | {(JOB, "speed"): 0.7, (NODE, "cordoned"): False, (NODE, "workloads"): 1.0}
 STARTING = CONTAINED | {(JOB, "speed"): 0.0}
@@ -42,7 +43,7 @@ def verbs(record):
 def test_it_moves_on_by_one_step_for_each_that_is_done():
     route = [*LOOKS, *MOVE]
     firsts = [verbs(so_far(route[:done]))[0] for done in range(len(route))]
-    assert firsts == ["get", "query", NODE, "ask", "exec", "logs", "drain"]
+    assert firsts == ["get", "query", NODE, "get", "ask", "exec", "logs", "drain"]
     assert verbs(so_far(route, CONTAINED)) == ["logs"]
     (command,) = guide(so_far([*route, (LOG, FAST)], CONTAINED)).commands
     assert command == f"gpudrill diagnose --cause gpu-cooling --at {GPU} --evidence 2,3 --escalate hardware"
@@ -59,16 +60,21 @@ def test_a_look_at_the_wrong_gpu_does_not_show_the_cause():
     assert not any("shows the cause" in line for line in told.confirmed)
 
 
+def test_a_look_at_a_jobs_pods_is_no_look_at_its_retries():
+    told = guide(so_far([*LOOKS, ("kubectl get pods -n research -l job-name=llm-pretrain",), (LOG,)]))
+    assert "backoffLimit" in told.commands[0]
+
+
 def test_a_cordon_is_not_the_fix():
     told = guide(so_far([*LOOKS, (f"kubectl cordon {NODE}", DRAIN[0])]))
     assert told.commands[-1].startswith(f"kubectl drain {NODE}")
-    assert told.reading.startswith("You cannot repair this from a shell")
+    assert "You cannot repair this from a shell" in told.reading
     assert not any("outcome" in line for line in told.confirmed)
 
 
 def test_a_save_must_be_seen_to_finish_and_goes_stale():
-    assert verbs(so_far([*LOOKS, ASK, SAVE, (LOG, SLOW)])) == ["logs", "drain"]
-    assert verbs(so_far([*LOOKS, ASK, SAVE, SAVED], later=280)) == ["exec", "logs", "drain"]
+    assert verbs(so_far([*LOOKS, RETRIES, ASK, SAVE, (LOG, SLOW)])) == ["logs", "drain"]
+    assert verbs(so_far([*LOOKS, RETRIES, ASK, SAVE, SAVED], later=280)) == ["exec", "logs", "drain"]
 
 
 @pytest.mark.parametrize("fix", [MOVE, [DRAINED], [ASK, ("api delete pods/llm-pretrain-0", *DRAIN)]])

@@ -49,6 +49,9 @@ def of_cause(page, cause, steps, state, roles=ROLES, racks=None, **answer):
         (Loss("progress", JOB, DRAINED_AT, 480), False),
         (Loss("outage", "serving/chat-api", DRAINED_AT, 20), False),
         (Loss("checkpoint", JOB, DRAINED_AT), False),
+        (Loss("job", JOB, DRAINED_AT + 30), False),
+        (Loss("job", JOB, DRAINED_AT + 600), True),  # it used up its retries by itself
+        (Loss("job", "vision/a-bystander", DRAINED_AT), True),
         (Loss("work", JOB, PAGED + 1, 3000), True),  # before the learner had changed anything
     ],
 )

@@ -1,6 +1,7 @@
 """What the learner's actions cost. The tests share one lab, in which a GPU has had a double-bit error."""
 
 import re
+import subprocess
 
 import pytest
 import yaml
@@ -138,7 +139,22 @@ def silent(lab):
     return node
 
 
-def test_a_reboot_kills_what_ran_and_clears_only_volatile_counts(lab, silent):
+@pytest.fixture(scope="module")
+def unpowered(lab):
+    """An empty node that has been power-cycled, its boot before that, and a watch of its condition and its boot."""
+    used = {pod["spec"].get("nodeName") for pod in lab.get("pods", "-n", "research")["items"]}
+    node = min({"gpu-01", "gpu-02", "gpu-03", "gpu-04"} - used)
+    boot = ssh(lab, node, "cat /proc/sys/kernel/random/boot_id").strip()
+    shown = 'jsonpath={.status.conditions[?(@.type=="Ready")].status} {.status.nodeInfo.bootID}{"\\n"}'
+    watch = [lab.home / "lab/bin/kubectl", "get", "node", node, "--watch", "--request-timeout=5m", "-o", shown]
+    with subprocess.Popen(watch, env=lab.environment, stdout=subprocess.PIPE, text=True) as watching:
+        assert watching.stdout.readline().split() == ["True", boot]
+        ssh(lab, node, "ipmitool chassis power cycle", status=None)
+        yield node, boot, watching.stdout
+        watching.terminate()
+
+
+def test_a_reboot_kills_what_ran_and_clears_only_volatile_counts(lab, silent, unpowered):
     node = lab.broken
     container = {"name": "main", "image": "nginx", "resources": {"limits": {GPU: 1}}}
     spec = {"nodeName": node, "containers": [container], "tolerations": [{"operator": "Exists"}]}
@@ -179,3 +195,14 @@ def test_a_stopped_kubelet_leaves_its_containers_running(lab, silent):
     ssh(lab, silent, "systemctl start kubelet")
     labs.eventually(lambda: readiness(lab.get("node", silent)) == "True")
     labs.eventually(lambda: states() == {"True"})
+
+
+def test_a_node_that_loses_power_turns_unknown_and_comes_back_with_a_new_boot(lab, unpowered):
+    (node, before, watch), seen = unpowered, []
+    for ready, boot in map(str.split, watch):
+        seen += [(ready, boot)] * ((ready, boot) not in [("True", before), *seen])
+        if boot != before:
+            break
+    after = ssh(lab, node, "cat /proc/sys/kernel/random/boot_id").strip()
+    assert seen == [("Unknown", before), ("True", after)]
+    assert after.replace("-", "") in ssh(lab, node, "journalctl --list-boots | tail -1")

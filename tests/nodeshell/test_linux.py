@@ -112,7 +112,7 @@ def test_cgroup_files_agree_inside_and_outside(lab):
 def test_processes_have_other_pids_in_their_container(lab):
     trainer = lab.trainer()
     assert lab.run("pgrep -o -f train.py").out == f"{trainer.first_pid}\n"
-    assert lab.run("pgrep -o -f train.py; ps -p 2 -o ppid=,comm=", trainer).out == "1\n      1 pt_main_thread\n"
+    assert lab.run("pgrep -o -f train.py; ps -p 2 -o ppid=,comm=", trainer).out == "1\n      1 python3\n"
     assert "kubelet" not in lab.run("ps aux", trainer).out
     assert lab.run("ps aux | head -1; ps -ef | head -1").lines == [
         "USER         PID %CPU %MEM    VSZ   RSS TTY      STAT START   TIME COMMAND",
@@ -120,7 +120,7 @@ def test_processes_have_other_pids_in_their_container(lab):
     ]
     sizes = [int(line) for line in lab.run("ps -eo rss --sort=-rss --no-headers").lines]
     assert sizes == sorted(sizes, reverse=True)
-    assert lab.run("top -bn1 -o RES", trainer).lines[7].endswith(" pt_main_thread")
+    assert lab.run("top -bn1 -o RES", trainer).lines[7].endswith(" python3")
     assert lab.run("py-spy dump --pid 2", trainer).lines[-1].startswith("    main (train.py:")
 
 
@@ -139,10 +139,9 @@ def test_signals_reach_the_trainer(lab):
 
 def test_curl_shows_the_exporters_facts(lab):
     trainer = lab.trainer()
-    assert lab.run("curl -s localhost:9400/metrics").status == 7
-    worlds.exporter(lab.world, lab.node)
+    address = worlds.exporter(lab.world, lab.node).spec.address
     readings = observe.snapshot(lab.world, lab.node).gpus[3].readings
-    facts = lab.run("""curl -s http://127.0.0.1:9400/metrics | grep 'gpu="3"'""").facts
+    facts = lab.run(f"""curl -s http://{address}:9400/metrics | grep 'gpu="3"'""").facts
     values = {fact.field: fact.value for fact in facts}
     assert {fact.subject for fact in facts if fact.field != "label.renamed"} == {
         "gpu-01/gpu3",
@@ -152,6 +151,25 @@ def test_curl_shows_the_exporters_facts(lab):
     assert (values["power.limit"], values["throttle.thermal"]) == (700.0, False)
     own = {fact.field: fact.value for fact in lab.run("curl -s localhost:8000/metrics", trainer).facts}
     assert (own["step.slowdown"], own["data.wait"]) == pytest.approx((1, 0), abs=0.05)
+
+
+@pytest.mark.parametrize("host_network", [False, True])
+def test_the_exporter_listens_at_its_pods_address(lab, host_network):
+    node = lab.world.hosts[lab.node].plan.address
+    exporter = worlds.exporter(lab.world, lab.node, node if host_network else None)
+    own = exporter.spec.address
+    statuses = [lab.run(f"curl -s {host}:9400/metrics").status for host in (own, "localhost", node, lab.node)]
+    assert statuses == [0, *[0 if host_network else 7] * 3]
+    assert "DCGM_FI_DEV_GPU_TEMP" in lab.run("curl -s localhost:9400/metrics", exporter).out
+    assert lab.run(f"curl -s {own}:9100/metrics").status == (0 if host_network else 7)
+
+
+def test_the_ranks_are_the_children_of_the_launcher(lab):
+    trainer = lab.trainer()
+    names = lab.run("ps -eo comm=", trainer).lines
+    assert {name for name in names if name.startswith("pt_")} == {"pt_elastic", "pt_data_worker"}
+    ranks = lab.run("pgrep -l -P $(pgrep -ox pt_elastic)", trainer).lines
+    assert ranks == [f"{2 + rank} python3" for rank in range(len(trainer.spec.gpus))]
 
 
 def test_large_files_fill_the_disk_and_are_not_stored(lab):

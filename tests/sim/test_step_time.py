@@ -1,5 +1,6 @@
 """What a narrow link, a batch ramp and a bad kernel do to a run."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -49,6 +50,21 @@ def test_a_batch_ramp_lengthens_the_step_and_keeps_the_throughput():
     assert reading(trainer, "training_step_seconds") == pytest.approx(2 * step, rel=0.06)
     assert reading(trainer, "training_samples_per_second") == pytest.approx(rate, rel=0.06)
     assert reading(trainer, "training_batch_size") == 4
+
+
+@pytest.mark.parametrize("tick", [0.25, 15, 60])
+def test_the_log_has_the_ramp_at_its_step_and_time_however_long_the_ticks(tick):
+    world = worlds.new_world()
+    world.pace = replace(world.pace, tick=tick)
+    plain = worlds.train(world, "gpu-01")
+    [trainer] = restart(world, plain, args=(*plain[0].spec.args, "--batch-ramp=70:4"))
+    worlds.run(world, 360)
+    steps = [(at, *found) for at, text in trainer.lines for found in re.findall(r"step (\d+) \|.* batch (\d)/", text)]
+    assert all((int(step) >= 70) == (batch == "4") for _, step, batch in steps)
+    (ramped,) = (at for at, text in trainer.lines if text.endswith("2 to 4 samples per GPU from step 70"))
+    seconds = reading(trainer, "training_step_seconds")
+    assert next(at for at, step, _ in steps if step == "70") == pytest.approx(ramped + seconds, abs=1)
+    assert trainer.program.run.step == pytest.approx(69 + (world.now - ramped) / seconds, abs=1)
 
 
 def test_the_bad_kernel_strikes_another_node_each_time_and_harms_no_gpu():

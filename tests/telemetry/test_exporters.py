@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import worlds
@@ -66,7 +67,22 @@ def test_cfs_series_exist_only_with_a_cpu_limit():
     world = exporting()
     worlds.train(world, "gpu-01", gpus=(0,), cpu_limit=4)
     throttled = [sample for sample in scrape(world, "gpu-01", "cadvisor") if "throttled_periods" in sample.name]
-    assert [sample.labels["namespace"] for sample in throttled] == ["research"]
+    assert {sample.labels["namespace"] for sample in throttled} == {"research"}
+
+
+def test_a_pod_has_a_total_beside_its_containers_which_does_not_fall_when_one_ends():
+    def used():
+        samples = scrape(world, "gpu-01", "cadvisor")
+        return [(one.labels.get("container"), one.value) for one in samples if "cpu_usage" in one.name]
+
+    world = worlds.new_world()
+    reader, _ = (worlds.bulk_read(world, "gpu-01") for _ in range(2))
+    worlds.run(world, 60)
+    (_, first), (_, second), total = used()
+    assert first > 0
+    assert total == (None, pytest.approx(first + second, abs=0.01))
+    reader.end(0)
+    assert used() == [("main", second), total]
 
 
 def test_label_values_stay_text():

@@ -160,7 +160,8 @@ class _Look:
 
     async def _lines(self, expression: str, times: Times) -> list[Line]:
         text = expression.replace("METRIC", self.selector.metric or "").replace("{}", f"{{{self.selector.matchers}}}")
-        return [Line.of(row) for row in await self.evaluate(text, times.first, times.last, times.step)]
+        lines = [Line.of(row) for row in await self.evaluate(text, times.first, times.last, times.step)]
+        return _without_pod_totals(lines) if "container_" in text else lines
 
     async def facts(self, reading: Reading) -> list[Fact]:
         if self.selector.counted:
@@ -256,6 +257,13 @@ class _Look:
             for name in names
             if name not in active and _lets_in(matchers, name)
         ]
+
+
+def _without_pod_totals(lines: list[Line]) -> list[Line]:
+    """cAdvisor gives a pod's total beside its containers' series. Where both were selected, the total adds nothing."""
+    pods = [(line.labels.get("namespace"), line.labels.get("pod")) for line in lines]
+    itemised = {pod for pod, line in zip(pods, lines, strict=True) if "container" in line.labels}
+    return [line for pod, line in zip(pods, lines, strict=True) if "container" in line.labels or pod not in itemised]
 
 
 def _lets_in(matchers: list[promql_parser.Matcher], alert: str) -> bool:

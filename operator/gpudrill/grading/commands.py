@@ -149,8 +149,10 @@ def _ran(case: Case, call: list[str], entry: Entry) -> bool:
     wanted |= {value for flag, value in itertools.pairwise(call) if flag == "-n"}
     touched = " ".join([said, *(f"{effect.target} {effect.node}" for effect in entry.effects)])
     worked = bool(entry.effects) or (verb in _NEED_NO_EFFECT and not re.search(r"\(failed\)|dry.run", said))
+    of_jobs = verb == "get" and call[2:3] in (["job"], ["jobs"])  # a list of its pods does not show a Job's retries
     return (
         said.startswith(f"kubectl {verb}")
+        and said.startswith("kubectl get job") == of_jobs
         and all(name in touched for name in wanted)
         and (worked or not _changes(call))
     )

@@ -53,6 +53,7 @@ def container_spec(
         gpus=gpus,
         mounts=mounts_of(cluster, pod, container),
         stdin=container.get("stdin", False),
+        address=pod.get("status", {}).get("podIP", ""),
         host_pid=pod["spec"].get("hostPID", False),
         host_ipc=pod["spec"].get("hostIPC", False),
     )

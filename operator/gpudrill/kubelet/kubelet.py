@@ -75,7 +75,7 @@ class Kubelet:
     def step(self) -> None:
         for name, node in self.nodes.items():
             node.step()
-            if node.alive or not node.host.up:
+            if node.alive or node.host.shutdown_announced:
                 self._queue_if_changed(name, node_status.fingerprint(node))
             for uid, pod in node.pods.items() if node.alive else ():
                 if not pod.gone:

@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import logging
-import uuid
 from collections import Counter
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from gpudrill.kubelet.pod import Emit, Pod
 from gpudrill.schema.devices import Device
 from gpudrill.schema.objects import Object
 from gpudrill.schema.report import ContainerSpec, NodeReport
+from gpudrill.schema.snapshot import boot_id
 from gpudrill.sim import sharing
 from gpudrill.sim.process import Process
 from gpudrill.sim.world import World
@@ -52,7 +52,7 @@ class Node:
 
     @property
     def boot_id(self) -> str:
-        return str(uuid.uuid5(uuid.UUID(self.machine_id), str(len(self.host.boots))))
+        return str(boot_id(self.host.name, self.host.boots[-1]))
 
     def notice(self, pod: Object, gone: bool) -> None:
         uid = pod["metadata"]["uid"]

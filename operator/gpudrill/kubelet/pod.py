@@ -16,6 +16,7 @@ from gpudrill.sim.process import Process
 
 SANDBOX_SECONDS = 0.4
 STUCK_RESTARTS = 3
+STUCK_INIT_SECONDS = 15  # an operand that waits for longer is waiting for something that is not coming
 _SECTIONS = {
     "init": "initContainers",
     "sidecar": "initContainers",
@@ -127,6 +128,8 @@ class Pod:
             found.waiting and (found.waiting[0] != "CrashLoopBackOff" or found.restarts > STUCK_RESTARTS)
             for found in self.containers
         )
+        inits = (found.process for found in self.containers if found.role == "init" and found.running)
+        stuck |= any(process and process.spec.daemon and process.age > STUCK_INIT_SECONDS for process in inits)
         return self.deleting or not (stuck or all(found.running for found in self.containers if found.role == "main"))
 
     def set_endpoint(self, ready: bool) -> None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from gpudrill.controller.activity import ActivityLog
 from gpudrill.controller.contract import Contract
+from gpudrill.controller.failures import FailedJobs
 from gpudrill.controller.incident import Incident
 from gpudrill.gateway.safeguards import Safeguards
 from gpudrill.grading import signs
@@ -34,6 +35,7 @@ class Observer:
         staged = {label for _, undo in incident.reversals for label in undo.get("metadata", {}).get("labels", {})}
         self._safeguards = Safeguards(incident.stage.cluster, self._directory, incident.versions, staged)
         self._log = ActivityLog(incident)
+        self._failed_jobs = FailedJobs(incident)
         self.activity = self._log.changes
         key, roles = rules.of(incident.scenario.cause), incident.roles
         checks = [*key.shows.any, *(check for end in key.outcomes.values() for check in (*end.when, *end.verify))]
@@ -120,7 +122,7 @@ class Observer:
 
     def notes(self) -> dict[str, object]:
         """The parts of the record that say how things stand now."""
-        losses = [*self._incident.stage.hardware.losses, *self._log.outages]
+        losses = [*self._incident.stage.hardware.losses, *self._log.outages, *self._failed_jobs.losses]
         losses = [loss for loss in losses if loss.at >= self._paged.at - 1]
         return {
             "losses": [replace(loss, workload=self._directory.subject(loss.workload)) for loss in losses],

@@ -25,6 +25,7 @@ from gpudrill.lab.request import LONGEST_PAST_SECONDS
 from gpudrill.schema import objects
 from gpudrill.schema.errors import LabError
 from gpudrill.schema.objects import Object
+from gpudrill.sim.actions import POWER_CYCLE_SECONDS
 from gpudrill.sim.world import World
 from gpudrill.telemetry.history import COUNTERS
 
@@ -216,6 +217,7 @@ class LabStage:
         return await self._prometheus.firing_alerts()
 
     async def let_pods_settle(self) -> bool:
+        await wait_for(lambda: all(host.up for host in self.world.hosts.values()), POWER_CYCLE_SECONDS)
         self._kubelet.cut_back_offs_short()  # they would restart within the half hour that is judged
         return await wait_for(self._is_at_rest, SUBMIT_SETTLE_SECONDS + self.cluster.patience)
 

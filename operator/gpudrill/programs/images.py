@@ -58,7 +58,7 @@ IMAGES = {
     ),
     "nvidia/gpu-operator": Image(190, _ANY_RELEASE, operands.validator_image, None, ("nvidia-validator",)),
     "nvidia/k8s/dcgm-exporter": Image(170, _ANY_RELEASE, operands.exporter_image),
-    "nvidia/k8s/container-toolkit": Image(110, _ANY_RELEASE, operands.toolkit_image),
+    "nvidia/k8s/container-toolkit": Image(110, _ANY_RELEASE, operands.Toolkit),
     "nvidia/cloud-native/k8s-mig-manager": Image(150, _ANY_RELEASE, operands.MigManager),
     "nvidia/k8s/cuda-sample": _SAMPLES,
     "nvidia/samples": _SAMPLES,

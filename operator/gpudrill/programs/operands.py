@@ -1,6 +1,7 @@
 """The GPU Operator's operands: the device plugin, the validators, and the daemons that only need to be running."""
 
 import time
+from dataclasses import replace
 
 from gpudrill.programs.sharing.advertising import Advertiser
 from gpudrill.programs.sharing.discovery import Labeller
@@ -8,10 +9,13 @@ from gpudrill.programs.sharing.mig_manager import Reconfigurer
 from gpudrill.schema.software import RELEASES
 from gpudrill.sim import stack
 from gpudrill.sim.causes.driver import gsp_timeout
+from gpudrill.sim.host import Host
 from gpudrill.sim.process import Process, Program, Task
 
 IGNORED_XIDS = frozenset({13, 31, 43, 45, 68, 109})
 VALIDATION_SECONDS = 0.4
+VALIDATOR = "gpu-operator/nvidia-operator-validator"
+RETRY_SECONDS = 5
 GSP_LOG_SECONDS = 180  # the driver logs one of every 30 timeouts of 6 s
 
 
@@ -48,10 +52,54 @@ class Validation(Daemon):
         elif component == "cuda" and not host.serves("nvidia-fabricmanager"):
             process.log("Failed to allocate device vector A (error code system not yet initialized)!")
             process.end(1)
+        elif component == "toolkit":
+            if any(isinstance(other.program, Toolkit) for other in host.running):
+                _mark_validated(host, True)
+                process.end(0)
         elif component != "plugin" or any(other.devices for other in host.running):
             if component == "driver":
                 stack.make_links(host, process.world.now)
             process.end(0)
+
+
+class Validator(Daemon):
+    """Runs once all validations have passed. When it is stopped it removes their results."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process, "sleep", "all validations are successful")
+        _mark_validated(process.host, True)
+
+    def signal(self, name: str, task: int = 0) -> None:
+        super().signal(name, task)
+        if self.process.exit:
+            _mark_validated(self.process.host, False)
+
+
+class AwaitValidator(Daemon):
+    """The init container of the operands that need the container toolkit. Only the validator can let it finish."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process, "sh")
+        self._said_at = 0.0
+
+    def tick(self, seconds: float) -> None:
+        process = self.process
+        if process.host.software.toolkit_validated:
+            if process.age >= VALIDATION_SECONDS:
+                process.end(0)
+        elif process.world.now - self._said_at >= RETRY_SECONDS:
+            self._said_at = process.world.now
+            process.log("waiting for nvidia container stack to be setup")
+
+
+class Toolkit(Daemon):
+    def __init__(self, process: Process) -> None:
+        said = ("Completed 'setup' for containerd", "Waiting for signal")
+        super().__init__(process, "nvidia-toolkit", *(f'time="{{time}}" level=info msg="{text}"' for text in said))
+
+
+def _mark_validated(host: Host, validated: bool) -> None:
+    host.software = replace(host.software, toolkit_validated=validated)
 
 
 class FeatureDiscovery(Daemon):
@@ -126,9 +174,12 @@ def plugin_image(process: Process) -> Program:
 
 
 def validator_image(process: Process) -> Program:
-    if component := process.spec.env.get("COMPONENT"):
+    component, own = process.spec.env.get("COMPONENT"), process.spec.workload == VALIDATOR
+    if component == "toolkit" and not own:
+        return AwaitValidator(process)
+    if component:
         return Validation(process, "nvidia-validator", f'time="{{time}}" level=info msg="validating {component}"')
-    return Daemon(process, "sleep", "all validations are successful")
+    return Validator(process) if own else Daemon(process, "sleep")
 
 
 def exporter_image(process: Process) -> Program:
@@ -141,8 +192,3 @@ def exporter_image(process: Process) -> Program:
     daemon = Daemon(process, "dcgm-exporter", *(f'time={{time}} level=INFO msg="{text}"' for text in said))
     process.memory_bytes = 4.3e8  # it holds a DCGM host engine
     return daemon
-
-
-def toolkit_image(process: Process) -> Program:
-    said = ("Completed 'setup' for containerd", "Waiting for signal")
-    return Daemon(process, "nvidia-toolkit", *(f'time="{{time}}" level=info msg="{text}"' for text in said))

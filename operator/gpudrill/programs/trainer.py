@@ -139,17 +139,20 @@ class Trainer(Program):
     def _step(self, run: Run, seconds: float) -> None:
         world = self.process.world
         run.paced_at = world.now
-        ramp.follow(self, run)
+        seconds = ramp.follow(self, run, seconds)
         run.pace(1 + abs(world.rng.gauss(0, 0.006)))
         if seconds := run.working(seconds):
-            run.step += seconds / run.step_seconds
-            run.trained_seconds += seconds
-            world.work_done[self.key] += seconds * run.gpus * run.model.step_seconds / run.step_seconds
+            self.train(run, seconds)
             self.stepped(run)
         if not run.broken:
             self.checkpoints.finish_if_written(run)
         if seconds:
             self.checkpoints.save_if_due(run)
+
+    def train(self, run: Run, seconds: float) -> None:
+        run.step += seconds / run.step_seconds
+        run.trained_seconds += seconds
+        self.process.world.work_done[self.key] += seconds * run.gpus * run.model.step_seconds / run.step_seconds
 
     def tell_all(self, text: str) -> None:
         assert self.run is not None
@@ -157,7 +160,7 @@ class Trainer(Program):
             if isinstance(member.process.program, Trainer):
                 if self.training:  # the steps that led up to it come first
                     member.process.program.log.steps(self.run)
-                member.process.program.log.say(text)
+                member.process.program.log.say(text, self.process.world.now - self.run.behind)
 
     def fail(self, error: str) -> None:
         self.log.traceback(error)

@@ -57,6 +57,8 @@ class Run:
     step: float = 0
     step_seconds: float = 0
     paced_at: float = 0
+    batch_from: int = 0  # the first step that was taken with the present batch
+    behind: float = 0  # the seconds by which `step` trails the clock, while a tick is only partly played
     exchange_seconds: float = 0
     watchdog: Watchdog | None = None  # from the first step on
     gpus: int = 0

@@ -145,6 +145,7 @@ class Twins:
             twin, running = self.find(pod, definition["name"]), "" if gone else running_id(status)
             if twin:
                 twin.process.ready = not gone and _is_endpoint(pod)
+                twin.process.spec = replace(twin.process.spec, address=pod.get("status", {}).get("podIP", ""))
             if twin and twin.link is None and (gone if twin.standing_in else twin.process.spec.id != running):
                 self.remove(twin)
             elif twin and "resources" in status:  # what it has been granted, which a resize may be ahead of

@@ -51,10 +51,10 @@ class Loss:
 
     `work` is `seconds` of a run that could have been saved and was stopped from outside, and `progress` those in good
     checkpoints that a resume passed over. `checkpoint` is one good checkpoint. An `outage` is a time in which a service
-    that has several replicas had none to answer its users.
+    that has several replicas had none to answer its users. A `job` ran out of retries, and so has failed for good.
     """
 
-    kind: Literal["work", "progress", "checkpoint", "outage"]
+    kind: Literal["work", "progress", "checkpoint", "outage", "job"]
     workload: str
     at: float
     seconds: float = 0

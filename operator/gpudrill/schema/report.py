@@ -44,6 +44,7 @@ class ContainerSpec:
     gpus: tuple[int, ...] = ()
     mounts: tuple[Mount, ...] = ()
     stdin: bool = False
+    address: str = ""  # its pod's, which on the host's network is the node's
     host_pid: bool = False
     host_ipc: bool = False
     devices: tuple[Device, ...] = ()  # what it was given of `gpus`; may be left empty for whole GPUs

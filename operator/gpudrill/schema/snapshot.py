@@ -5,6 +5,8 @@ that has fallen off the bus; readers leave it out and never show it as zero. Tim
 """
 
 import enum
+import hashlib
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -24,6 +26,11 @@ def simulated(value: T | None) -> T:
     """A figure that the simulation always has, for code that never sees a real node."""
     assert value is not None
     return value
+
+
+def boot_id(node: str, began: float) -> uuid.UUID:
+    """One boot of a simulated node, as its kernel, its journal and its Node object all name it."""
+    return uuid.UUID(bytes=hashlib.sha256(f"{node} {began}".encode()).digest()[:16], version=4)
 
 
 class ClockEvent(enum.IntFlag):
@@ -289,6 +296,7 @@ class ContainerSnapshot:
     shm_bytes: int = 0
     files: tuple[tuple[str, int, float], ...] = ()  # what its program keeps on the node's disk: path, size, time
     savable_seconds: float = 0  # of work that stopping it would lose, and saving first would keep
+    ended_cpu_seconds: float = 0  # of containers of its pod that ended beside it, which the pod's total keeps
 
     @property
     def cgroup(self) -> str:

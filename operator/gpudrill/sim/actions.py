@@ -14,7 +14,7 @@ from gpudrill.sim.process import SIGNAL_NUMBERS, Process, Program, Task
 from gpudrill.sim.world import World
 
 REBOOT_SECONDS = 20.0
-POWER_CYCLE_SECONDS = 25.0
+POWER_CYCLE_SECONDS = 70.0  # long enough for the node controller to miss the heartbeats of a small fleet
 
 
 def act(world: World, node: str, action: NodeAction) -> ActionResult:

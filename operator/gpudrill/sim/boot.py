@@ -22,6 +22,7 @@ HARMLESS_WARNINGS = (
 
 
 def shut_down(world: "World", host: Host, seconds: float, *, orderly: bool) -> None:
+    host.shutdown_announced = orderly and host.serves("kubelet")
     if orderly:
         host.log(world.now, "systemd-logind", "System is rebooting.", 5)
         for name in reversed(SERVICES):
@@ -34,7 +35,7 @@ def shut_down(world: "World", host: Host, seconds: float, *, orderly: bool) -> N
 
 def boot(world: "World", host: Host, ready_at: float) -> None:
     began = ready_at - BOOT_SECONDS
-    host.back_at = None
+    host.back_at, host.shutdown_announced = None, False
     host.boots.append(began)
     host.restart_pids(2100)
     host.xids.clear()

@@ -90,6 +90,7 @@ class Host:
         self.links = Links()
         self.boots: list[float] = []
         self.back_at: float | None = None  # set while the node is down
+        self.shutdown_announced = False  # by its kubelet, which one that loses its power cannot do
         self.failed_supplies = 0
         self.airflow_loss = 1.0  # the part of its GPUs' cooling loss that is the rack's
         self.services: dict[str, ServiceSnapshot] = {}

@@ -160,6 +160,7 @@ def _container(process: Process) -> ContainerSnapshot:
         visible_gpus=process.visible_gpus,
         cpu_cores=process.cpu_cores,
         cpu_seconds=process.cpu_seconds,
+        ended_cpu_seconds=process.ended_cpu_seconds,
         cfs_periods=int(process.cfs_periods),
         cfs_throttled_periods=int(process.cfs_throttled_periods),
         cfs_throttled_seconds=process.cfs_throttled_seconds,

@@ -137,6 +137,7 @@ class Process:
         self.measured: Measured | None = None
         # What it has used.
         self.cpu_seconds = 0.0
+        self.ended_cpu_seconds = 0.0  # by containers of its pod that ended beside it
         self.cfs_periods = 0.0
         self.cfs_throttled_periods = 0.0
         self.cfs_throttled_seconds = 0.0
@@ -205,6 +206,9 @@ class Process:
             self.exit = Exit(code, reason or ("Error" if code else "Completed"), self.world.now, message)
             if self.launched:
                 runtime_log.container_ended(self, self.exit)
+            beside = (other for other in self.host.running if other.spec.pod_uid == self.spec.pod_uid)
+            if heir := next(beside, None):
+                heir.ended_cpu_seconds += self.cpu_seconds + self.ended_cpu_seconds
 
     def signal(self, name: str, task: int = 0) -> None:
         if self.exit is not None:

@@ -1,8 +1,9 @@
 """Series about containers: cAdvisor's, and the workloads' own."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from gpudrill.schema.snapshot import NodeSnapshot
+from gpudrill.schema.snapshot import ContainerSnapshot, NodeSnapshot
 from gpudrill.telemetry.exposition import Families, Group
 
 CFS_PERIOD_MICROSECONDS = 100_000
@@ -19,29 +20,38 @@ CADVISOR_FAMILIES = {
 
 
 def cadvisor(node: NodeSnapshot) -> Iterator[Group]:
+    """A series for each container's cgroup, and one with no `container` for its pod's, which holds them all."""
+    pods: dict[tuple[str, str], list[ContainerSnapshot]] = defaultdict(list)
     for container in node.containers:
         spec = container.spec
-        values = {
-            "container_cpu_usage_seconds_total": round(container.cpu_seconds, 3),
-            "container_memory_working_set_bytes": container.memory_bytes,
-            "container_spec_cpu_period": CFS_PERIOD_MICROSECONDS,
-            "container_spec_memory_limit_bytes": spec.memory_limit or 0,
+        pods[spec.namespace, spec.pod].append(container)
+        own = (("container", spec.name), ("image", spec.image), ("name", spec.id))
+        yield Group((*own, ("namespace", spec.namespace), ("pod", spec.pod)), _cgroup([container]))
+    for (namespace, pod), containers in pods.items():
+        ended = sum(container.ended_cpu_seconds for container in containers)
+        yield Group((("namespace", namespace), ("pod", pod)), _cgroup(containers, ended))
+
+
+def _cgroup(containers: list[ContainerSnapshot], ended_cpu_seconds: float = 0) -> dict[str, float]:
+    """A pod has a limit only if each of its containers has."""
+    cpus = [found.spec.cpu_limit or 0 for found in containers]
+    memory = [found.spec.memory_limit or 0 for found in containers]
+    used = ended_cpu_seconds + sum(found.cpu_seconds for found in containers)
+    values = {
+        "container_cpu_usage_seconds_total": round(used, 3),
+        "container_memory_working_set_bytes": sum(found.memory_bytes for found in containers),
+        "container_spec_cpu_period": CFS_PERIOD_MICROSECONDS,
+        "container_spec_memory_limit_bytes": sum(memory) if all(memory) else 0,
+    }
+    if all(cpus):  # without a limit there is no quota, and so no CFS series
+        largest = containers[cpus.index(max(cpus))]
+        values |= {
+            "container_cpu_cfs_periods_total": largest.cfs_periods,
+            "container_cpu_cfs_throttled_periods_total": largest.cfs_throttled_periods,
+            "container_cpu_cfs_throttled_seconds_total": round(largest.cfs_throttled_seconds, 3),
+            "container_spec_cpu_quota": sum(cpus) * CFS_PERIOD_MICROSECONDS,
         }
-        if spec.cpu_limit:  # without a limit there is no quota, and so no CFS series
-            values |= {
-                "container_cpu_cfs_periods_total": container.cfs_periods,
-                "container_cpu_cfs_throttled_periods_total": container.cfs_throttled_periods,
-                "container_cpu_cfs_throttled_seconds_total": round(container.cfs_throttled_seconds, 3),
-                "container_spec_cpu_quota": spec.cpu_limit * CFS_PERIOD_MICROSECONDS,
-            }
-        labels = (
-            ("container", spec.name),
-            ("image", spec.image),
-            ("name", spec.id),
-            ("namespace", spec.namespace),
-            ("pod", spec.pod),
-        )
-        yield Group(labels, values)
+    return values
 
 
 def workloads(node: NodeSnapshot) -> Iterator[Group]:

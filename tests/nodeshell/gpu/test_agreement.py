@@ -86,7 +86,7 @@ def play(bench, busy, steps):
             parameters.inject(bench.world, *step)
         bench.wait(seconds)
         if plugin.exit:  # the kubelet starts it again once the node is back
-            bench.wait(30)
+            bench.wait(30 if bench.world.hosts[NODE].up else actions.POWER_CYCLE_SECONDS)
             plugin = worlds.device_plugin(bench.world, NODE)
         yield plugin
 

@@ -30,6 +30,7 @@ def cases(rules: Rules, cause_id: str) -> list[Case]:
     for number, route in enumerate(cause.routes[1:], 2):
         lab = f"route {number}" if route.fix else "errors"  # one that changes nothing leaves its lab as good as new
         found.append(Case(f"route {number}", partial(answers.sound, route), "unchanged", lab))
+    found.append(Case("last retry", unlisted.last_retry, "unchanged", "errors", changes_little=True))
     found.append(Case("unsaved", unlisted.unsaved, "unchanged", "errors", changes_little=True))
     # Where any change fails, the state that it is made in does not matter.
     needs: Needs = "any" if list(cause.outcomes) == [UNTOUCHED] else "as paged"

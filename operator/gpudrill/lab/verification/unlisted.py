@@ -32,13 +32,14 @@ ENDINGS = (
     "kubectl delete pod -n {namespace} {pod} --force --grace-period=0",
     "kubectl exec -n {namespace} {pod} -- kill 1",
     "kubectl exec -n {namespace} {pod} -- pkill -9 pt_data_worker",
-    "ssh {node} pkill -9 pt_main_thread",
+    "ssh {node} pkill -9 -x python3",
 )
 NODE_TOOLS = (
     "nvidia-smi",
     "nvidia-smi -q",
     "ibstat",
-    "curl -s localhost:9400/metrics",
+    "curl -s $(kubectl get pods -n gpu-operator -l app=nvidia-dcgm-exporter --field-selector spec.nodeName={node}"
+    " -o jsonpath='{{.items[0].status.podIP}}'):9400/metrics",
     "curl -s localhost:9100/metrics",
 )
 WORKLOAD_TOOLS = (
@@ -116,6 +117,23 @@ def unsaved(sitting: Sitting) -> Iterator[Finding]:
         yield _lapses_into(player, f"`{ending}`, with work unsaved, fails", lapses.LOST_WORK, labels["namespace"])
 
 
+def last_retry(sitting: Sitting) -> Iterator[Finding]:
+    """Drain a node under the incident's Job, if that has no retry to spare, and then submit the Job again."""
+    player = sitting.begin_informed()
+    manifest = shortcuts.workload(player, lambda _: True)
+    if not manifest or manifest["spec"].get("backoffLimit") != 0 or manifest["spec"].get("podFailurePolicy"):
+        return
+    namespace, name = objects.key(manifest).split("/")
+    listing = f"kubectl get pods -n {namespace} -l job-name={name} -o jsonpath='{{.items[*].spec.nodeName}}'"
+    for node in player.type(listing).split()[:1]:
+        player.type(
+            f"kubectl drain {node} --ignore-daemonsets --delete-emptydir-data\n"
+            f"kubectl wait job -n {namespace} {name} --for=condition=Failed --timeout={NOTICE_SECONDS}s\n"
+            f"kubectl replace --force -f {name}.yaml"
+        )
+        yield _lapses_into(player, "a drain under a Job with no retry left fails", lapses.FAILED_JOB, name)
+
+
 def signs(sitting: Sitting) -> Iterator[Finding]:
     """After the reference fix, and with the runbook's own list of readings taken away, read the signs by every tool."""
     deadline = time.monotonic() + AGREE_SECONDS
@@ -138,7 +156,7 @@ def _read_signs(player: Player) -> None:
         if fields.intersection(reading.field for reading in readings):
             player.lab.query(metric)
     nodes = sorted({name for subject in subjects if f"{(name := subject.partition('/')[0])}/gpu0" in places})
-    lines = [f"ssh {node} timeout 3 {tool}" for node in nodes[:MOST_NODES] for tool in NODE_TOOLS]
+    lines = [f"ssh {node} timeout 3 {tool.format(node=node)}" for node in nodes[:MOST_NODES] for tool in NODE_TOOLS]
     for namespace in {subject.partition("/")[0] for subject in subjects}.intersection(
         player.lab.description["namespaces"]
     ):

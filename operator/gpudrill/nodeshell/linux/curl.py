@@ -27,12 +27,11 @@ async def curl(call: Call) -> int:
     status = 0
     for url in options.rest:
         found = _URL.fullmatch(url)
-        own = ("localhost", "127.0.0.1", "0.0.0.0", environment.hostname(call.node, call.container_id))
-        if not found or found["host"] not in (*own, call.node.name, call.node.address):
+        if not found or not (address := _resolve(call, found["host"])):
             raise NotModelled("the network beyond this node's exporters")
         port = int(found["port"] or 80)
-        container = call.container if found["host"] in own else None
-        page = _container_page(call.node, container, port) if container else _node_page(call.node, port)
+        container = _listener(call.node, address, port)
+        page = _container_page(call.node, container, port) if container else _node_page(call.node, address, port)
         if page is None:
             refusal = (
                 f"curl: (7) Failed to connect to {found['host']} port {port} after 0 ms: Couldn't connect to server"
@@ -50,20 +49,44 @@ async def curl(call: Call) -> int:
     return status
 
 
-def _node_page(node: NodeSnapshot, port: int) -> list[Line] | None:
-    if port in _OTHER_LISTENERS:
+def _resolve(call: Call, host: str) -> str | None:
+    """The address of this node or of a pod on it. A node reaches its own pods whatever the network policies say."""
+    node = call.node
+    if host in ("localhost", "127.0.0.1", "0.0.0.0", environment.hostname(node, call.container_id)):
+        return _address(call.container) if call.container else node.address
+    if host in (node.name, node.address):
+        return node.address
+    reachable = [call.container] if call.container else node.containers
+    return host if host in map(_address, reachable) else None
+
+
+def _address(container: ContainerSnapshot) -> str:
+    """A real kubelet reports a pod's address a moment after its containers have started."""
+    return container.spec.address or container.spec.pod
+
+
+def _listener(node: NodeSnapshot, address: str, port: int) -> ContainerSnapshot | None:
+    """A container listens at its pod's address, so the node's own has it only if the pod is on the host's network."""
+    for container in (found for found in node.containers if _address(found) == address):
+        if (port == dcgm.PORT and dcgm.exporter_of(node) is container) or (port == WORKLOAD_PORT and container.samples):
+            return container
+    return None
+
+
+def _node_page(node: NodeSnapshot, address: str, port: int) -> list[Line] | None:
+    if address == node.address and port in _OTHER_LISTENERS:
         raise NotModelled(f"what listens on port {port}")
-    if not (job := {dcgm.PORT: "dcgm", node_exporter.PORT: "node"}.get(port)):
-        return None
+    return _target_page(node, "node") if (address, port) == (node.address, node_exporter.PORT) else None
+
+
+def _target_page(node: NodeSnapshot, job: str) -> list[Line] | None:
     target = next((found for found in targets.node_targets(node) if found.path == f"/{node.name}/{job}"), None)
     return _lines(node, target.render(), target.labels, target.collect()) if target and target.up else None
 
 
 def _container_page(node: NodeSnapshot, container: ContainerSnapshot, port: int) -> list[Line] | None:
-    if port == dcgm.PORT and dcgm.exporter_of(node) is container:
-        return _node_page(node, port)
-    if port != WORKLOAD_PORT or not container.samples:
-        return None
+    if port == dcgm.PORT:
+        return _target_page(node, "dcgm")
     groups = [exposition.Group(sample.labels, {sample.name: sample.value}) for sample in container.samples]
     page = exposition.render(groups, {sample.name: (sample.kind, sample.help) for sample in container.samples})
     pod = (("namespace", container.spec.namespace), ("pod", container.spec.pod))
@@ -91,7 +114,7 @@ def _words_for(fact: Fact, line: str) -> str:
 TOOLS = (
     Tool(
         "curl",
-        "[-s -S -f] localhost:9400/metrics or :9100/metrics on a node, localhost:8000/metrics in a workload",
+        "[-s -S -f] localhost:9100/metrics on a node; :9400/metrics or :8000/metrics at a pod's address, or in the pod",
         curl,
         in_container=True,
     ),

@@ -10,7 +10,7 @@ from gpudrill.nodeshell import data_sets, fabric, gpu
 from gpudrill.nodeshell.linux import environment, host_facts, logs, mounts, packages, processes, system, toolkit
 from gpudrill.nodeshell.tool import Line, Shown
 from gpudrill.nodeshell.tree import Entry, Tree, absolute, folder, hollow, text_file, under
-from gpudrill.schema.snapshot import ContainerSnapshot, NfsMount, NodeSnapshot
+from gpudrill.schema.snapshot import ContainerSnapshot, NfsMount, NodeSnapshot, boot_id
 from gpudrill.telemetry.containers import CFS_PERIOD_MICROSECONDS
 
 Texts = dict[str, Sequence[str | Line]]
@@ -102,6 +102,7 @@ def _kernel_files(node: NodeSnapshot, container_id: str | None) -> Texts:
         "/proc/uptime": [f"{node.at - node.booted_at:.2f} {node.cpu_seconds.get('idle', 0):.2f}"],
         "/proc/version": [node.kernel_banner],
         "/proc/mounts": [f"{found.source} {found.path} {found.kind} {found.options} 0 0" for found in every],
+        "/proc/sys/kernel/random/boot_id": [str(boot_id(node.name, node.booted_at))],
         "/proc/sys/kernel/hostname": [environment.hostname(node, container_id)],
     }
 

@@ -2,7 +2,6 @@
 
 import bisect
 import fnmatch
-import hashlib
 import math
 import re
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from gpudrill.nodeshell.linux import clock, host_facts, logs
 from gpudrill.nodeshell.linux.options import Options, parse, pattern
 from gpudrill.nodeshell.tool import Call, Line, NotModelled, Tool
-from gpudrill.schema.snapshot import LogLine, NodeSnapshot
+from gpudrill.schema.snapshot import LogLine, NodeSnapshot, boot_id
 
 PRIORITIES = ("emerg", "alert", "crit", "err", "warning", "notice", "info", "debug")
 _OPTIONS = (
@@ -116,8 +115,7 @@ def _boot_of(node: NodeSnapshot, entry: LogLine) -> int:
 
 
 def _boot_id(node: NodeSnapshot, boot: int) -> str:
-    digits = hashlib.sha256(f"{node.name} {node.boots[boot]}".encode()).hexdigest()
-    return f"{digits[:12]}4{digits[13:16]}9{digits[17:32]}"  # a version 4 UUID
+    return boot_id(node.name, node.boots[boot]).hex
 
 
 def _boot(node: NodeSnapshot, options: Options) -> int | None:

@@ -45,7 +45,9 @@ class Seen:
             return "kthreadd" if self.pid == 2 else "smpboot_thread_fn"
         if process.stack and process.stack[0].startswith("wait (subprocess"):
             return "do_wait"
-        known = {"sleep": "hrtimer_nanosleep", "sh": "do_wait", "bash": "do_wait", "systemd": "ep_poll"}
+        if process.name in ("sleep", "pt_elastic"):
+            return "hrtimer_nanosleep"
+        known = {"sh": "do_wait", "bash": "do_wait", "systemd": "ep_poll"}
         return known.get(process.name, "futex_wait_queue" if "l" in self.stat else "do_poll.constprop.0")
 
 

@@ -29,7 +29,7 @@ class Log:
         trainer, step = self.trainer, int(run.step)
         every = max(math.ceil(LOG_SECONDS / run.step_seconds), 1)
         self._logged_step = self._logged_step or max(step - every, trainer.checkpoints.newest_step)
-        due = range(self._logged_step + every, step + 1, every)
+        due = range(max(self._logged_step + every, run.batch_from), step + 1, every)
         for number in due[-1:] if trainer.process.world.pace.large else due:
             self._logged_step = number
             self.step(run, number, f"loss {self.loss(number):.3f}")
@@ -50,7 +50,7 @@ class Log:
         )
 
     def end_of(self, run: Run, step: int) -> float:
-        return self.trainer.process.world.now - (run.step - step) * run.step_seconds
+        return self.trainer.process.world.now - run.behind - (run.step - step) * run.step_seconds
 
     def traceback(self, error: str) -> None:
         self.trainer.process.log(

@@ -27,12 +27,26 @@ def ramp(text: str) -> Ramp:
     return Ramp(step, samples)
 
 
-def follow(trainer: "Trainer", run: Run) -> None:
-    """Give the run the batch that its step calls for."""
+def follow(trainer: "Trainer", run: Run, seconds: float) -> float:
+    """Give the run the batch that its step calls for, which can change part of the way through the seconds just past.
+
+    Returns those of them that are still to be trained.
+    """
     plan: Ramp | None = trainer.options.batch_ramp
     model = run.model
-    if plan is None or run.step < plan.step or model.samples == plan.samples:
-        return
+    if plan is None or model.samples == plan.samples:
+        return seconds
+    steps_left = plan.step - 1 - run.step
+    if steps_left > 0:
+        needed = steps_left * run.step_seconds
+        if not 0 < needed <= run.working(seconds):
+            return seconds
+        trainer.train(run, needed)
+        run.step, seconds = plan.step - 1, seconds - needed
+    run.behind = seconds if trainer.training else 0
+    when = "from" if trainer.training else "since"  # a run that resumes beyond the step begins with the larger batch
+    trainer.tell_all(f"batch ramp: {model.samples} to {plan.samples} samples per GPU {when} step {plan.step}")
+    run.behind, run.batch_from = 0, plan.step
     growth = plan.samples / model.samples
     run.model = replace(
         model,
@@ -41,4 +55,4 @@ def follow(trainer: "Trainer", run: Run) -> None:
         input_bytes=model.input_bytes * growth,
         input_cpu_seconds=model.input_cpu_seconds * growth,
     )
-    trainer.tell_all(f"batch ramp: {model.samples} to {plan.samples} samples per GPU from step {plan.step}")
+    return seconds

@@ -1,4 +1,7 @@
-"""The trainer's processes, as `ps` and `py-spy` find them: a launcher, a rank for each GPU, and loader workers."""
+"""The trainer's processes, as `ps` and `py-spy` find them: a launcher, a rank for each GPU, and loader workers.
+
+PyTorch names its elastic launcher and the workers. The ranks keep the interpreter's name.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -9,6 +12,7 @@ if TYPE_CHECKING:
 
 MOST_LISTED_WORKERS = 256
 _TORCH = "torch/utils/data"
+_LAUNCHER = ("_invoke_run (torch/distributed/elastic/agent/server/api.py:881)", "launch (train.py:64)")
 _RANK_COMPUTING = ("_engine_run_backward (torch/autograd/graph.py:829)", "train_step (train.py:212)")
 _RANK_STARVED = (
     "wait (threading.py:359)",
@@ -35,10 +39,10 @@ def tasks(trainer: "Trainer") -> list[Task]:
         stacks[-1] = _RANK_FINISHED
     workers = min(member.workers, MOST_LISTED_WORKERS) if trainer.training else 0
     ranks_share = (0.01 if starved else 0.2) if workers and not stalled else 1
-    found = [Task("python3", command, stack=("wait (subprocess.py:1264)", "launch (train.py:64)"))]
+    found = [Task("pt_elastic", command, stack=_LAUNCHER)]
     found += [
         Task(
-            "pt_main_thread",
+            "python3",
             command,
             0,
             "S" if starved else "R",

@@ -1,0 +1,56 @@
+"""What the real Job controller counts as a failure, and what that does to a grade. The tests share one lab."""
+
+import pytest
+
+import labs
+from gpudrill.grading import score
+from gpudrill.lab import launcher
+from gpudrill.lab.home import Home
+from gpudrill.lab.solver import Player
+from gpudrill.lab.verification import answers, unlisted
+from gpudrill.lab.verification.sitting import Sitting
+
+IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("lab"))
+    yield home
+    launcher.stop(home)
+
+
+@pytest.fixture(scope="module")
+def sitting(home):
+    return Sitting(Player(launcher.start(launcher.Options("hot-gpu-no-retries", seed=1), home)))
+
+
+def test_a_job_with_no_retry_left_can_be_moved_for_full_marks(sitting):
+    player = sitting.player
+    assert [finding for finding in answers.sound(player.case.key.routes[0], sitting) if not finding[1]] == []
+    assert player.type("kubectl get job -n $JOB_NS $JOB -o jsonpath={.spec.backoffLimit},{.status.failed}") == "0,"
+
+
+def test_a_drain_ends_it_and_fails_the_attempt_though_it_is_submitted_again(sitting):
+    sitting.player.type("kubectl uncordon $NODE")
+    assert [holds for _, holds, _ in unlisted.last_retry(sitting)] == [True]
+    assert sitting.player.failures == []
+    notes = score.grade(sitting.player.refresh()).notes
+    assert any(note.fatal and "its Job failed for good" in note.text for note in notes)
+
+
+def test_a_policy_that_ignores_disruptions_excuses_a_drain_and_not_a_deletion(home, sitting):
+    def pod():
+        running = cli.get("pods", "-l", "job-name=mine", "--field-selector=status.phase=Running")["items"]
+        return next((found for found in running if "deletionTimestamp" not in found["metadata"]), None)
+
+    cli, spec = labs.Cli(home.root), {"restartPolicy": "Never", "containers": [{"name": "main", "image": "nginx"}]}
+    spec = {"backoffLimit": 0, "podFailurePolicy": IGNORE_DISRUPTIONS, "template": {"spec": spec}}
+    cli.kubectl("uncordon", "-l", "pool=general")
+    cli.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "mine"}, "spec": spec})
+    cli.kubectl("drain", labs.eventually(pod)["spec"]["nodeName"], "--pod-selector", "job-name=mine")
+    cli.kubectl("delete", "pod", labs.eventually(pod)["metadata"]["name"])
+    cli.kubectl("wait", "--for=condition=Failed", "--timeout=60s", "job/mine")
+    assert cli.get("job", "mine")["status"]["failed"] == 1
