@@ -204,6 +204,8 @@ class LabStage:
         if self._live.is_set():
             return
         await self.run_until(time.time() - 0.05)
+        if self._ages and not self._kubelet.published:  # a status on its way would bring back a stamp of the wall's
+            await self.settle()
         self._recorder.sample()
         await self._prometheus.wait_until_ready()
         await asyncio.gather(self._recorder.write_the_past(), self._put_ages_right())
