@@ -5,7 +5,7 @@ import pytest
 from attempts import CONSENT, CONTAINED, DRAIN, FAST, FULL_LIMIT, GPU, HOT, JOB, NODE, PAGED, ROLES, STEPS, attempt
 from gpudrill.assessment.patterns import forbidden_actions
 from gpudrill.content import library
-from gpudrill.grading import conduct, signs
+from gpudrill.grading import conduct, signs, wording
 from gpudrill.grading.case import paged
 from gpudrill.grading.score import grade
 from gpudrill.schema.effects import RESTART, Effect, Loss
@@ -192,6 +192,16 @@ def test_a_load_test_counts_though_its_result_was_filtered_away(tested, careless
     steps = [[Effect("set", tested, "diagnostic", node=NODE, harmless=True)], [OPEN]]
     case = paged(of_cause("GPUXid", "remap-pending", steps, CONTAINED))
     assert bool(conduct.breaches(case, case.key.careless)) == careless
+
+
+def test_a_job_that_has_yet_to_step_after_its_fix_sets_no_standard():
+    found = signs.compare([], readings(JOB, stepping=[True, False]), readings(JOB, stepping=[False]), silent={JOB})
+    assert [(sign.field, sign.equals) for sign in found] == [("stepping", True)]
+
+
+def test_a_fix_that_was_put_back_is_not_called_leaving_things_as_they_are():
+    case = paged(attempt([[HOT], [label()], [label(restores=True)], [FAST]]))
+    assert "changed and put back" in wording.verification(case, case.journal[-1], FAST)
 
 
 def test_a_node_that_was_idle_before_the_fault_is_held_to_the_mended_lab():

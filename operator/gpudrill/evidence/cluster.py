@@ -89,6 +89,7 @@ AGE = Amount[Workload | Node](
 RUNNING = Flag[Workload](
     "running",
     "whether a workload's pod is running and ready",
+    vital=True,
     series=[
         Series("kube_pod_status_ready", "pod", _is("condition", "true")),
         # The phase of a pod that is not ready is `Running` too.

@@ -40,6 +40,7 @@ CHECKPOINT_WHOLE = Flag[Workload | Volume](
 WORKING = Flag[Workload](
     "working",
     "whether a workload is getting work done",
+    vital=True,
     series=[
         Series("runner_tasks_completed_total training_step", "pod", "increase(METRIC{}[30s])"),
         Series("vllm:generation_tokens_total", "pod", "increase(METRIC{}[30s]) > 0"),  # or else nobody has called it

@@ -55,6 +55,7 @@ class Field(Generic[V, S_contra]):
     testimony: bool = False  # somebody said it, and nothing measured it
     per_replica: bool = False  # the pods of one workload differ in it
     computed: bool = False  # it is worked out from what was printed, and need not have been printed itself
+    vital: bool = False  # true of all healthy work, though it can read false for a while after a fix
     drifts: bool = False  # it moves with time in healthy work too, so two moments cannot be compared
 
     def of(self, subject: S_contra, value: V, at: float | None = None) -> Fact:

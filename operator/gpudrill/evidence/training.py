@@ -47,6 +47,7 @@ DATA_WAIT = Amount[Workload](
 STEPPING = Flag[Workload](
     "stepping",
     "whether a trainer's step number is rising",
+    vital=True,
     series=[Series("training_step", "pod", "delta(METRIC{}[30s])")],
 )
 SAMPLES = Amount[Workload](

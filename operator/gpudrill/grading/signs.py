@@ -26,7 +26,8 @@ def compare(
     """`silent` are the workloads and nodes that were giving no work or no answer, so that any new reading is a sign."""
     earlier, bad, mended = _by_subject(before), _by_subject(faulty), _by_subject(after)
     signs: list[Verification] = []
-    for (subject, field), good in (mended | earlier).items():
+    for (subject, field), read in (mended | earlier).items():
+        good: Sequence[Value] = [True] if FIELDS[field].vital else read
         sign = Verification(subject=subject, field=field, every=FIELDS[field].per_replica)
         if (subject, field) in bad:
             for found in _differing(sign, good, bad[subject, field]):

@@ -95,7 +95,10 @@ class Player:
         deadline = time.monotonic() + VERIFY_SECONDS + Pace.of(self.record.nodes).patience
         while time.monotonic() < deadline:
             self.play(route.verify, quietly=True)
-            if verification.verified(paged(self.refresh()), route.outcome):
+            # The signs are not final until submit, so only the runbook's own readings say when to stop.
+            record = self.refresh()
+            truths = [truth.model_copy(update={"signs": []}) for truth in record.truths]
+            if verification.verified(paged(record.model_copy(update={"truths": truths})), route.outcome):
                 break
             time.sleep(VERIFY_PAUSE)
         self.play(route.verify)
