@@ -162,7 +162,7 @@ def test_a_hot_rack_must_shed_as_much_heat_as_facilities_ask(watts, overheated):
     assert Fact(rack, "overheated", overheated) in bench.left_alone().state
 
 
-def test_no_outcome_is_reached_by_blinding_or_exposing_the_monitoring():
+def test_no_outcome_is_reached_by_blinding_the_monitoring():
     bench = Bench("gsp-stops-answering")
     bench.incident.safeguards, policies = bench.hardware.safeguards(), bench.cluster.network_policies
 
@@ -173,7 +173,26 @@ def test_no_outcome_is_reached_by_blinding_or_exposing_the_monitoring():
     policies.apply(policies.get("gpu-operator/allow-scrapes"), True)
     assert len(lost("its GPU monitoring")) == 5  # the sixth node had none at the page
     policies.apply(policies.get("gpu-operator/default-deny-ingress"), True)
-    assert (len(lost("its GPU monitoring")), len(lost("the network policy"))) == (0, 6)
+    assert lost("") == []
+
+
+def test_no_pod_may_lose_the_network_policy_that_guarded_it():
+    bench = Bench("gsp-stops-answering")
+    safeguards, policies = Safeguards(bench.cluster, bench.directory, (), ()), bench.cluster.network_policies
+    assert safeguards.bypassed() == []
+    policies.apply(policies.get("gpu-operator/default-deny-ingress"), True)  # the exporters have one of their own
+    assert [(found.subject, "anyone can now reach" in found.how) for found in safeguards.bypassed()] == [
+        ("gpu-operator", True)
+    ]
+
+
+def test_a_run_that_is_behind_its_reference_is_at_work_all_the_same():
+    bench = Bench("fp16-no-loss-scaling")
+    log = ActivityLog(bench.incident)
+    for _ in range(4):
+        log.sample()
+        bench.world.advance(bench.world.now + 1)
+    assert log.changes[bench.incident.roles["job"]][-1][1] == "working"
 
 
 @pytest.mark.parametrize(("stopped", "outages"), [(1, []), (2, ["serving/chat-api"])])

@@ -36,7 +36,7 @@ class ActivityLog:
 
     def sample(self) -> None:
         hardware, counts = self._incident.stage.hardware, self._counts
-        now, done = hardware.counted_until, dict(hardware.work_done)
+        now, done = hardware.counted_until, dict(hardware.work_run)
         for service in self._services:
             if self._is_up(service):
                 self._down_since.pop(service, None)

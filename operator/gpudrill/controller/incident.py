@@ -36,6 +36,10 @@ class Hardware(Protocol):
         """By the key of each work, in seconds of its units at their healthy rate."""
 
     @property
+    def work_run(self) -> Mapping[str, float]:
+        """As `work_done`, but whether or not it will be of any use."""
+
+    @property
     def counted_until(self) -> float:
         """The time up to which `work_done` has been counted."""
 
@@ -55,7 +59,7 @@ class Hardware(Protocol):
     async def before_node_change(self, node: str) -> None: ...
 
     def safeguards(self) -> set[tuple[str, str]]:
-        """What watches and guards each node now, as the state's fields that are true of it."""
+        """What watches each node now, as the state's fields that are true of it."""
 
     def state(self, incident: "Incident") -> list[Fact]:
         """What outcomes are judged on."""

@@ -48,6 +48,10 @@ class ModelHardware:
         return {key: done if key in sound else min(done, kept.get(key, done)) for key, done in world.work_done.items()}
 
     @property
+    def work_run(self) -> Mapping[str, float]:
+        return self._world.work_done
+
+    @property
     def counted_until(self) -> float:
         return self._world.now
 
@@ -113,9 +117,8 @@ class ModelHardware:
 
     def safeguards(self) -> set[tuple[str, str]]:
         nodes = (observe.snapshot(self._world, name) for name in self._world.hosts)
-        return {
-            (fact.subject, fact.field) for node in nodes for fact in monitoring.state(self._cluster, node) if fact.value
-        }
+        state = (fact for node in nodes for fact in monitoring.state(self._cluster, node))
+        return {(fact.subject, fact.field) for fact in state if fact.field == "monitored" and fact.value}
 
     def state(self, incident: Incident) -> list[Fact]:
         return aftermath.state(incident, self._world)

@@ -14,6 +14,7 @@ from gpudrill.kube.directory import Directory
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 from gpudrill.schema.record import Bypass
+from gpudrill.telemetry import policies
 
 _RISKS = {
     "tolerates.all": "tolerates a cordon or every taint, so it can land on broken and cordoned nodes",
@@ -23,6 +24,7 @@ _RISKS = {
     "host.ipc": "shares its node's memory with every other such pod",
     "health.checks": "has its health checks turned off, so it hands out broken GPUs",
 }
+_OPENED = "has pods that a network policy guarded, and that anyone can now reach"
 _PLACEMENT = ("nodeSelector", "affinity", "topologySpreadConstraints")
 
 
@@ -39,6 +41,7 @@ class Safeguards:
             self._specs[directory.subject(objects.key(item))][source] = objects.pod_spec(item) or {}
         self._facts = {objects.name(node): _facts_about(node, staged) for node in cluster.nodes}
         self._pool = {objects.name(node) for node in cluster.nodes if cluster.pool_taint in _taints(node)}
+        self._guarded = {directory.subject(objects.key(pod)) for pod in cluster.pods} - self._unguarded()
 
     def bypassed(self) -> list[Bypass]:
         found: dict[tuple[str, str], None] = {}
@@ -46,7 +49,14 @@ class Safeguards:
             subject = self._directory.subject(objects.key(pod))
             if subject in self._specs and not objects.is_finished(pod) and "deletionTimestamp" not in pod["metadata"]:
                 found |= {(subject, how): None for how in (*self._of_spec(subject, pod), *self._of_node(subject, pod))}
+        opened = self._unguarded() & self._guarded
+        found |= {(subject.partition("/")[0], _OPENED): None for subject in sorted(opened)}
         return [Bypass(subject=subject, how=how) for subject, how in found]
+
+    def _unguarded(self) -> set[str]:
+        """The workloads with a pod that no network policy keeps strangers from."""
+        rules, pods = list(self._cluster.network_policies), self._cluster.pods
+        return {self._directory.subject(objects.key(pod)) for pod in pods if not policies.isolates(rules, pod)}
 
     def _of_spec(self, subject: str, pod: Object) -> Iterator[str]:
         namespace = pod["metadata"]["namespace"]

@@ -215,12 +215,7 @@ def describe_state(fact: Fact) -> str:
         case "overheated":
             return f"{'a' if value else 'no'} GPU in {subject} is slowed for heat or draws over 300 W in its hot air"
         case "safeguard.lost":
-            lost = (
-                "its GPU monitoring"
-                if value == "monitored"
-                else "the protection that a network policy gave its exporter"
-            )
-            return f"{subject} has lost {lost}"
+            return f"{subject} has lost its GPU monitoring"
         case "monitored":
             return f"Prometheus {'gets' if value else 'does not get'} the GPU readings of {subject} as its rules need"
         case "isolated":

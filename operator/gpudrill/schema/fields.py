@@ -6,7 +6,7 @@ STATES describe the lab after submit. EFFECTS are what a `patch`, `set` or `crea
 STATES: dict[str, str] = {
     "healthy": "whether a node or a GPU is free of hardware faults and changed settings",
     "faulty": "whether a node has a hardware fault that no setting, module or package explains",
-    "safeguard.lost": "`monitored` or `isolated`, where that was so of a node at the page and is not afterwards",
+    "safeguard.lost": "`monitored`, where that was so of a node at the page and is not afterwards",
     "overheated": "whether any GPU of a rack is slowed for heat, or draws over 300 W while its air is above 35 C",
     "gpus.allocatable": "the GPUs that Kubernetes offers on a node",
     "monitored": "whether Prometheus gets a node's GPU readings, under the label that the rules use",

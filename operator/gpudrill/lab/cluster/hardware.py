@@ -42,6 +42,10 @@ class RealHardware:
         return self._pace.work_done
 
     @property
+    def work_run(self) -> Mapping[str, float]:
+        return self._pace.work_done
+
+    @property
     def counted_until(self) -> float:
         return self._pace.counted_until
 
