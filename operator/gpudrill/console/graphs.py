@@ -82,10 +82,14 @@ async def _survey(metrics: Metrics, expression: str, label: str, window: Window)
 
 
 def _ends(rows: list[Object], label: str) -> list[Object]:
-    """The lowest and the highest of the last values, each with the nodes that have it."""
-    nodes_at: dict[float, set[str]] = defaultdict(set)
-    for row in rows:
-        if label in row["labels"] and isinstance(row["values"][-1], float):
-            nodes_at[row["values"][-1]].add(row["labels"][label])
-    ends = (min(nodes_at), max(nodes_at)) if nodes_at else ()
-    return [{"value": value, "nodes": len(nodes_at[value]), "node": min(nodes_at[value])} for value in ends]
+    """The lowest and the highest of the last values, each with the nodes that read the same to about three digits."""
+    last = [(row["values"][-1], row["labels"].get(label)) for row in rows]
+    last = [(value, node) for value, node in last if node and isinstance(value, float)]
+    return [
+        {
+            "value": end,
+            "node": its,
+            "nodes": len({node for value, node in last if math.isclose(value, end, rel_tol=0.002)}),
+        }
+        for end, its in ((min(last), max(last)) if last else ())
+    ]

@@ -21,7 +21,7 @@ from gpudrill.telemetry.exposition import Group, Labels
 from gpudrill.telemetry.targets import Target, stored_labels
 
 # The names of the series that only rise. Python and Prometheus read this expression alike.
-COUNTERS = "|".join([".+_(total|bucket|count|sum)", "training_step", *dcgm.COUNTERS])
+COUNTERS = "|".join([".+_(total|bucket|count|sum)", "training_(step|epoch)", *dcgm.COUNTERS])
 
 _STALE = 0x7FF0000000000002  # the bits of the NaN that marks where a series ends
 _TIME_BYTES = 6  # a varint of Unix milliseconds, from 1971 to 2109
