@@ -1,5 +1,6 @@
 """Every cause can be seen and cited in the console. With GPUDRILL_ALL_IN_CONSOLE set, every scenario is played."""
 
+import asyncio
 import os
 import shlex
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 import yaml
 
 import audit
+import bench_prometheus
+import worlds
 from bench import CONTENT, Bench
 from gpudrill.console import cluster, commands
 from gpudrill.console.dashboards import Pods, catalogue, narrow
@@ -15,6 +18,9 @@ from gpudrill.evidence.catalogue import FIELDS, READINGS
 from gpudrill.evidence.selectors import selectors
 from gpudrill.grading import evidence
 from gpudrill.grading.case import paged
+from gpudrill.telemetry.exposition import Group
+from gpudrill.telemetry.history import History
+from gpudrill.telemetry.targets import Target
 
 # The scenario audit holds these true. The console has the same logs, objects and people as the terminal.
 SHOWN_BY = yaml.safe_load((Path(__file__).parents[1] / "evidence/shown_by.yaml").read_text())
@@ -80,3 +86,20 @@ def test_what_the_console_shows_earns_both_awards_for_evidence(name):
     case = paged(bench.look(list(console_looks(paged(bench.record())))))
     support = zip(evidence.scored_findings(case), evidence.support(case, case.journal), strict=True)
     assert [finding.says for finding, entries in support if not entries] == []
+
+
+@pytest.mark.live
+def test_a_line_for_a_whole_deployment_is_evidence_though_it_was_rolled_out_in_the_range():
+    history = History()
+    for ago in range(900, -1, -30):
+        pod = "agent-5d8f7c9b6d-k2l4m" if ago > 450 else "agent-7cfcf6df4b-tc2j6"
+        labels = (("namespace", "team"), ("pod", pod), ("workload", "agent"), ("outcome", "timeout"))
+        calls = Group(labels, {"llm_client_calls_total": 900 - ago})
+        history.scrape(worlds.START - ago, [Target("", (("node", "n"),), True, lambda calls=calls: [calls], str)])
+
+    async def facts():
+        async with bench_prometheus.holding(history, worlds.START) as queries:
+            return (await queries.facts(catalogue().panel("serving/calls").queries[0].over("2m"), 900))[0]
+
+    shown = {(fact.subject, fact.field, fact.value) for fact in asyncio.run(facts()) if not fact.implied}
+    assert ("team/agent-7cfcf6df4b-tc2j6", "calls.timed_out", 1) in shown

@@ -223,7 +223,8 @@ class _Look:
                 if fold == "sum" and (len(subjects) > 1 or FIELDS[reading.field].computed):
                     fold = "avg"  # the field is one subject's, or a ratio, and the sum is neither
                 folded = _folded({index: named[index][1] for index in members}, fold, printed)
-                if len(subjects) == 1 or (reading.about.endswith("pod") and len(set(map(_stem, subjects))) == 1):
+                one_workload = {"namespace", "workload"} <= set(keys) or len(set(map(_stem, subjects))) == 1
+                if len(subjects) == 1 or (reading.about.endswith("pod") and one_workload):
                     for index, points in folded.items():
                         shown[index] |= points
                 elif reading.about == "gpu" and len(nodes := {subject.partition("/")[0] for subject in subjects}) == 1:

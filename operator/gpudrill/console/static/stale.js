@@ -12,7 +12,7 @@ export function heard(element) {
 }
 
 /** A word for the moment `at`, which is "Now" only while that is so. */
-export const now = (at, word = "Now") => [h("span.if-fresh", word), h("span.if-outdated", `At ${clock(at)}`)];
+export const now = (at) => [h("span.if-fresh", "Now"), h("span.if-outdated", `At ${clock(at)}`)];
 
 export const staleTag = (at) => h("span.tag.warn.if-outdated", `▲ Stale: not updated since ${clock(at)}`);
 

@@ -106,7 +106,7 @@ function story(found, signal) {
     );
   const note = h("p.note", "Times are UTC. The ticks along the bottom of the graph are your looks.");
   const content = h(
-    ".story",
+    ".story.outdated", // its graphs end at the submit, and not now
     graphs.map(({ holder }) => holder),
     h("ol.timeline", moments.map(item)),
     note,
