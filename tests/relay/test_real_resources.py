@@ -20,6 +20,8 @@ from gpudrill.sim import observe
 from gpudrill.sim.process import Process
 from gpudrill.sim.storage import Reader, default_volumes
 
+NO_CACHE = "inactive_file 0\nactive_file 0\n"
+
 
 @pytest.mark.parametrize(
     ("files", "after"),
@@ -29,8 +31,10 @@ from gpudrill.sim.storage import Reader, default_volumes
                 "cgroup.controllers": "",
                 "pods/cri-containerd-abc.scope/cpu.max": "max",
                 "pods/cri-containerd-abc.scope/memory.max": "max",
+                "pods/cri-containerd-abc.scope/memory.current": "0",
+                "pods/cri-containerd-abc.scope/memory.stat": NO_CACHE,
             },
-            ["", "4000 100000", "1048576"],
+            ["", "4000 100000", "1048576", "0", NO_CACHE],
         ),
         (
             {
@@ -52,6 +56,19 @@ def test_a_containers_cgroup_is_scaled_and_scaled_again_after_a_resize(tmp_path,
         cgroups = cgroups or Cgroups(tmp_path)
         cgroups.apply({"abc": Limits(8 / scale.CORES, 1 << 20), "ended": Limits(1)})
         assert [(tmp_path / name).read_text() for name in files] == after
+
+
+def test_on_cgroup_v2_a_memory_limit_waits_until_it_would_kill_nothing(tmp_path):
+    (folder := tmp_path / "abc").mkdir()
+    (tmp_path / "cgroup.controllers").touch()
+    (folder / "memory.max").write_text("max")
+    (folder / "memory.current").write_text(str(150 << 20))
+    cgroups = Cgroups(tmp_path)
+    for shared, cache, limit in ((60, 0, "max"), (20, 40, "max"), (0, 60, str(100 << 20))):
+        stat = {"anon": 90, "file": 60, "shmem": shared, "inactive_file": cache // 2, "active_file": cache // 2}
+        (folder / "memory.stat").write_text("".join(f"{name} {size << 20}\n" for name, size in stat.items()))
+        cgroups.apply({"abc": Limits(None, 100 << 20)})
+        assert (folder / "memory.max").read_text() == limit
 
 
 def test_volumes_show_the_models_files_and_never_write_through_a_link(tmp_path):

@@ -21,27 +21,44 @@ class Cgroups:
         """The runtime writes its own values again when a pod is resized, so call this every second or so."""
         self._folders = {key: folder for key, folder in self._folders.items() if key[0] in limits}
         for container, wanted in limits.items():
-            if wanted.cores:
-                quota = max(round(wanted.cores * PERIOD), SMALLEST_QUOTA)
-                name, value = ("cpu.max", f"{quota} {PERIOD}") if self._unified else ("cpu.cfs_quota_us", str(quota))
-                self._write(container, "cpu", name, value)
-            if wanted.memory:
-                # On v1 the second limit, on memory and swap together, may not be below the first.
-                for name in (
-                    ("memory.max",) if self._unified else ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes")
-                ):
-                    self._write(container, "memory", name, str(wanted.memory >> 20 << 20))
+            with contextlib.suppress(OSError):  # the container has ended, or cgroup v1 has refused the limit for now
+                if wanted.cores:
+                    self._limit_cpu(self._folder(container, "cpu"), wanted.cores)
+                if wanted.memory:
+                    self._limit_memory(self._folder(container, "memory"), wanted.memory >> 20 << 20)
 
-    def _write(self, container: str, controller: str, name: str, value: str) -> None:
-        with contextlib.suppress(OSError):  # the container has ended
-            if (container, controller) not in self._folders:
-                self._folders[container, controller] = self._find(container, controller)
-            path = self._folders[container, controller] / name
-            if path.read_text().strip() != value:
-                path.write_text(value)
+    def _limit_cpu(self, folder: Path, cores: float) -> None:
+        quota = max(round(cores * PERIOD), SMALLEST_QUOTA)
+        name, value = ("cpu.max", f"{quota} {PERIOD}") if self._unified else ("cpu.cfs_quota_us", str(quota))
+        with contextlib.suppress(OSError):  # so that memory is limited all the same
+            _write(folder / name, value)
+
+    def _limit_memory(self, folder: Path, size: int) -> None:
+        """Given a limit below what cannot be reclaimed, v1 refuses it but v2 kills. So on v2 that limit has to wait."""
+        if not self._unified:
+            _write(folder / "memory.limit_in_bytes", str(size))
+            _write(folder / "memory.memsw.limit_in_bytes", str(size))  # with swap, and never below the first
+        elif _unreclaimable(folder) <= size:
+            _write(folder / "memory.max", str(size))
+
+    def _folder(self, container: str, controller: str) -> Path:
+        if (container, controller) not in self._folders:
+            self._folders[container, controller] = self._find(container, controller)
+        return self._folders[container, controller]
 
     def _find(self, container: str, controller: str) -> Path:
         for folder, _, _ in os.walk(self._root if self._unified else self._root / controller / "."):
             if container in os.path.basename(folder):
                 return Path(folder)
         raise FileNotFoundError(container)
+
+
+def _write(path: Path, value: str) -> None:
+    if path.read_text().strip() != value:
+        path.write_text(value)
+
+
+def _unreclaimable(folder: Path) -> int:
+    """All that a v2 cgroup is charged for, less the page cache. Shared memory is not on the lists of file pages."""
+    stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    return int((folder / "memory.current").read_text()) - int(stat["active_file"]) - int(stat["inactive_file"])
