@@ -3,6 +3,7 @@ apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 networking: {apiServerAddress: 127.0.0.1}
 kubeadmConfigPatches:
+  # kind applies only the first of these two before Kubernetes 1.36, and only the second from then on.
   - |
     kind: ClusterConfiguration
     apiVersion: kubeadm.k8s.io/v1beta3
@@ -10,6 +11,16 @@ kubeadmConfigPatches:
     controllerManager: {extraArgs: {leader-elect: "false", kube-api-qps: "100", kube-api-burst: "200"}}
     scheduler: {extraArgs: {leader-elect: "false"}}
     etcd: {local: {extraArgs: {unsafe-no-fsync: "true"}}}
+  - |
+    kind: ClusterConfiguration
+    apiVersion: kubeadm.k8s.io/v1beta4
+    controllerManager:
+      extraArgs:
+        - {name: leader-elect, value: "false"}
+        - {name: kube-api-qps, value: "100"}
+        - {name: kube-api-burst, value: "200"}
+    scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
+    etcd: {local: {extraArgs: [{name: unsafe-no-fsync, value: "true"}]}}
   - |
     kind: KubeletConfiguration
     # A change in a GPU's health reaches the Node in 2 s, not 10.

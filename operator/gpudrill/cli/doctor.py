@@ -35,5 +35,8 @@ def doctor(prepare: bool, gpu: bool, as_json: bool, **given: Any) -> None:
         output.print_json({"ok": sound, "checks": [vars(check) for check in checks]})
     else:
         for check in checks:
-            output.say(check.detail, f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<10}")
+            lead = f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<10}"
+            for line in check.detail.splitlines():  # a command to paste has a line of its own
+                output.say(line, lead)
+                lead = " " * len(lead)
     sys.exit(0 if sound else 1)

@@ -6,17 +6,21 @@ import hashlib
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from gpudrill.lab import versions
 from gpudrill.lab.home import cache_folder
 from gpudrill.schema.errors import LabError, UsageError
 
 CHANNEL = "conda-forge"
 STALL_SECONDS = 60
+OLDEST_KUBECTL = "1.33"  # the oldest that our API server supports
+GET_KUBECTL = "`brew install kubectl`, or see https://kubernetes.io/docs/tasks/tools/"
 
 Progress = Callable[[str, int, int], None]  # a package's name, and its bytes so far and in all
 
@@ -102,10 +106,22 @@ def _own_kubectl() -> str:
     folders = [entry for entry in os.get_exec_path() if Path(entry).parts[-2:] != ("lab", "bin")]
     if not (found := shutil.which("kubectl", path=os.pathsep.join(folders))):
         raise UsageError(
-            "The kind backend needs kubectl, which is not on PATH. Install version 1.33 to 1.35: "
-            "`brew install kubectl`, or see https://kubernetes.io/docs/tasks/tools/."
+            "The kind backend needs kubectl, which is not on PATH. "
+            f"Install version {OLDEST_KUBECTL} or newer: {GET_KUBECTL}."
         )
     return found
+
+
+def check_kubectl(path: str) -> str:
+    environment = os.environ | {"KUBECONFIG": os.devnull, "KUBERC": "off"}
+    try:
+        done = subprocess.run(
+            [path, "version", "--client", "--output=json"], capture_output=True, check=True, timeout=30, env=environment
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise UsageError(f"{path} does not run ({error}). Install it again: {GET_KUBECTL}.") from None
+    version = done.stdout.decode(errors="replace").partition('"gitVersion"')[2].partition(",")[0]
+    return versions.require("kubectl", version, OLDEST_KUBECTL, GET_KUBECTL)
 
 
 def _folder(package: Package) -> Path:

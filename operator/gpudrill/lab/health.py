@@ -1,5 +1,6 @@
 """Checks that this machine can run a lab, and fetches what one needs."""
 
+import functools
 import os
 import platform
 import shutil
@@ -10,12 +11,13 @@ from pathlib import Path
 
 from gpudrill.lab import binaries, room
 from gpudrill.lab.home import Home, cache_folder
-from gpudrill.lab.kind import engine, image
+from gpudrill.lab.kind import image, prerequisites
+from gpudrill.lab.kind.cluster import KindCluster
+from gpudrill.lab.kind.engine import Engine
 from gpudrill.lab.launcher import Options
 from gpudrill.schema.errors import GpudrillError, UsageError
 
 MEMORY_NEEDED = 2**30
-KIND_MEMORY_NEEDED = 5.5 * 2**30
 DISK_NEEDED = 2**30
 
 
@@ -45,7 +47,7 @@ def check_machine(options: Options) -> list[Check]:
         "programs": lambda: _programs(options.bin_dir, backend),
     }
     if backend == "kind":
-        checks |= {"engine": _engine, "kind": engine.check_kind, "images": lambda: _images(options.sources)}
+        checks |= _kind_checks(options.sources)
     found = []
     for name, check in checks.items():
         try:
@@ -60,25 +62,25 @@ def _platform(backend: str) -> str:
     return f"{platform.system()} on {platform.machine().replace('_', '-')}, for the {backend} backend"
 
 
-def _engine() -> str:
-    """On macOS the engine is a virtual machine, with less memory than the laptop."""
-    found = engine.find()
-    field = "{{.Host.MemTotal}}" if found.name == "podman" else "{{.MemTotal}}"
-    said = found.run("ask the engine for its memory", "info", "--format", field).strip()
-    if not said.isdecimal():
-        return found.name
-    memory = int(said)
-    if memory < KIND_MEMORY_NEEDED:
-        raise UsageError(f"{found.name} has {memory / 2**30:.1f} GB of memory. Give it 6 GB or more in its settings.")
-    return f"{found.name}, with {memory / 2**30:.0f} GB"
+def _kind_checks(sources: image.Sources) -> dict[str, Callable[[], str]]:
+    find = functools.cache(lambda: KindCluster.engine_for(Home()))
+
+    def engine() -> Engine:
+        try:
+            return find()
+        except UsageError:
+            raise UsageError("This check needs the engine.") from None
+
+    return {
+        "engine": lambda: f"{prerequisites.check_engine(find())}, with {prerequisites.check_memory(find())}",
+        "kind": prerequisites.check_kind,
+        "inotify": lambda: prerequisites.check_inotify(engine(), sources.node),
+        "images": lambda: _images(engine(), sources),
+    }
 
 
-def _images(sources: image.Sources) -> str:
-    try:
-        found = engine.find()
-    except UsageError:
-        raise UsageError("They need the engine.") from None
-    if found.succeeds("image", "inspect", sources.node) and image.is_built(found, image.version(sources)):
+def _images(engine: Engine, sources: image.Sources) -> str:
+    if engine.has_image(sources.node) and image.is_built(engine, image.version(sources)):
         return f"{sources.node} and the lab's own are present"
     return "not pulled and built yet; the first start does it, or `gpudrill doctor --prepare --backend kind`"
 
@@ -109,11 +111,8 @@ def _programs(bin_dir: Path | None, backend: str) -> str:
     if bin_dir is None and (absent := binaries.missing(backend)):
         size = sum(package.size for package in absent) / 1e6
         return f"not downloaded yet ({size:.0f} MB); the first start does it, or `gpudrill doctor --prepare`"
-    for name, path in binaries.locate(bin_dir, backend=backend).items():
-        subprocess.run(
-            [path, *(["version", "--client"] if name == "kubectl" else ["--version"])],
-            capture_output=True,
-            check=True,
-            timeout=30,
-        )
-    return "etcd, Kubernetes and Prometheus are installed and run" if backend == "embedded" else "kubectl runs"
+    programs = binaries.locate(bin_dir, backend=backend)
+    kubectl = binaries.check_kubectl(programs.pop("kubectl"))
+    for path in programs.values():
+        subprocess.run([path, "--version"], capture_output=True, check=True, timeout=30)
+    return f"etcd, Kubernetes, Prometheus and {kubectl} run" if backend == "embedded" else f"{kubectl} runs"

@@ -14,7 +14,7 @@ from gpudrill.content.parsing import load_one
 from gpudrill.lab.children import free_port
 from gpudrill.lab.home import Home, write_atomically
 from gpudrill.lab.kind import engine as engines
-from gpudrill.lab.kind import image, names
+from gpudrill.lab.kind import image, names, prerequisites
 from gpudrill.lab.kind.engine import Engine
 from gpudrill.sim.fleet import plan_fleet
 
@@ -44,10 +44,18 @@ class KindCluster:
         return None
 
     @classmethod
+    def engine_for(cls, home: Home) -> Engine:
+        """A home keeps to the engine that has its cluster."""
+        found = cls.of(home)
+        return engines.find(found.engine if found else None)
+
+    @classmethod
     def ensure(cls, home: Home, engine: Engine, nodes: int, node_image: str, progress: Progress) -> "KindCluster":
-        if found := cls.of(home):
-            if (found.made, found.nodes, found.node_image) == (True, nodes, node_image) and found._is_running():
-                return found
+        found = cls.of(home)
+        if found and (found.made, found.nodes, found.node_image) == (True, nodes, node_image) and found._is_running():
+            return found
+        prerequisites.check_inotify(engine, node_image)
+        if found:
             progress("Removing the old kind cluster")
             found.remove()
         name = f"gpudrill-{hashlib.sha256(bytes(home.root)).hexdigest()[:8]}"
@@ -81,7 +89,7 @@ class KindCluster:
             self._load("operator", version, [self.control_plane])
             self._load("node", version, self.workers)
         if self.version != version or not set(aliases) <= set(self.aliases):
-            script = (image.FOLDER / "prepare-node.sh").read_text()
+            script = (image.FOLDER / "prepare-node.sh").read_bytes()
             words = [image.name_of("node", version), image.name_of("node", "local"), *sorted(aliases)]
             with ThreadPoolExecutor(NODES_AT_ONCE) as pool:
                 list(pool.map(lambda node: self._on(node, "bash", "-s", "--", *words, feed=script), self.workers))
@@ -113,7 +121,7 @@ class KindCluster:
             "exec", self.workers[-1], *prepared
         )
 
-    def _config(self) -> str:
+    def _config(self) -> bytes:
         config = load_one(image.FOLDER / "cluster.yaml").data
         control_plane, worker, *_ = config["nodes"]
         for mapping, port in zip(control_plane["extraPortMappings"], (self.api_port, self.port), strict=True):
@@ -122,18 +130,18 @@ class KindCluster:
         workers = [
             worker | {"kubeadmConfigPatches": [patch.replace(first, plan.name)]} for plan in plan_fleet(self.nodes)
         ]
-        return json.dumps(config | {"nodes": [control_plane, *workers]})
+        return json.dumps(config | {"nodes": [control_plane, *workers]}).encode()
 
     def _load(self, target: str, version: str, nodes: list[str]) -> None:
-        with tempfile.TemporaryDirectory(dir=self.home.kind) as folder:
-            archive = Path(folder, "image.tar")
-            Engine(self.engine).run("save the lab's image", "save", "--output", archive, image.name_of(target, version))
-            self._kind("load the lab's image", "load", "image-archive", archive, "--nodes", ",".join(nodes))
+        engine = Engine(self.engine)
+        with tempfile.TemporaryDirectory(dir=self.home.kind) as folder, ThreadPoolExecutor(NODES_AT_ONCE) as pool:
+            engine.save(image.name_of(target, version), archive := Path(folder, "image.tar"))
+            list(pool.map(lambda node: engine.load(archive, self.kubeconfig, self.name, node), nodes))
 
-    def _on(self, node: str, *command: str, feed: str = "") -> None:
+    def _on(self, node: str, *command: str, feed: bytes = b"") -> None:
         Engine(self.engine).run(f"prepare the node {node}", "exec", "-i", node, *command, feed=feed)
 
-    def _kind(self, doing: str, *arguments: object, feed: str = "") -> None:
+    def _kind(self, doing: str, *arguments: object, feed: bytes = b"") -> None:
         Engine(self.engine).kind(doing, self.kubeconfig, *arguments, "--name", self.name, feed=feed)
 
     def _save(self) -> None:

@@ -1,8 +1,6 @@
 """Builds our two images from the installed package: one for the nodes, and the operator's, which adds Prometheus."""
 
 import hashlib
-import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,19 +48,14 @@ def name_of(target: str, tag: str) -> str:
 
 
 def is_built(engine: Engine, tag: str) -> bool:
-    return all(engine.succeeds("image", "inspect", name_of(target, tag)) for target in TARGETS)
+    return all(engine.has_image(name_of(target, tag)) for target in TARGETS)
 
 
 def build(engine: Engine, sources: Sources, tag: str) -> None:
     given = {"BASE_IMAGE": sources.base, "PROMETHEUS_IMAGE": sources.prometheus}
     flags = [f"--build-arg={name}={value}" for name, value in given.items() if value]
-    with tempfile.TemporaryDirectory(prefix="gpudrill-image-") as context:
-        for name, path in _files().items():
-            Path(context, name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, Path(context, name))
-        for target in TARGETS:
-            where = ("--file", Path(context, "manifests/kind/Dockerfile"), "--target", target, context)
-            engine.run("build the lab's image", "build", "--tag", name_of(target, tag), *flags, *where)
+    for target in TARGETS:
+        engine.build(_files(), "manifests/kind/Dockerfile", "--tag", name_of(target, tag), "--target", target, *flags)
 
 
 def fetch_node_image(engine: Engine, sources: Sources) -> None:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from gpudrill.content import library
 from gpudrill.kube.client import TRANSIENT, Kube, path_of
-from gpudrill.lab import access, workspace
+from gpudrill.lab import access, binaries, workspace
 from gpudrill.lab.api import Lab
 from gpudrill.lab.home import Home, write_atomically
 from gpudrill.lab.kind import engine as engines
-from gpudrill.lab.kind import image, names
+from gpudrill.lab.kind import image, names, prerequisites
 from gpudrill.lab.kind.aliases import aliases
 from gpudrill.lab.kind.cluster import KindCluster, Progress
 from gpudrill.lab.request import DRILL_NAME, Request
@@ -34,7 +34,7 @@ _DRILL = path_of("Drill", DRILL_NAME)
 def prepare(engine: engines.Engine, sources: image.Sources, progress: Progress) -> None:
     """Fetch and build the images that are missing."""
     version = image.version(sources)
-    if not engine.succeeds("image", "inspect", sources.node):
+    if not engine.has_image(sources.node):
         progress(f"Pulling {sources.node}")
         image.fetch_node_image(engine, sources)
     if not image.is_built(engine, version):
@@ -43,14 +43,15 @@ def prepare(engine: engines.Engine, sources: image.Sources, progress: Progress) 
 
 
 def check(home: Home) -> engines.Engine:
-    found = KindCluster.of(home)
-    engine = engines.find(found.engine if found else None)
-    engines.check_kind()
+    engine = KindCluster.engine_for(home)
+    prerequisites.check_engine(engine)
+    prerequisites.check_kind()
     return engine
 
 
 def launch(home: Home, request: Request, engine: engines.Engine, sources: image.Sources, progress: Progress) -> None:
     content = Path(request.content) if request.content else None
+    binaries.check_kubectl(request.programs["kubectl"])
     packed, found, version = _pack(content), KindCluster.of(home), image.version(sources)
     try:
         if not (found and (found.version, found.node_image) == (version, sources.node)):
