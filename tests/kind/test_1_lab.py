@@ -5,8 +5,11 @@ import subprocess
 import urllib.error
 
 import pytest
+import yaml
 
 import labs
+from gpudrill.content.parsing import load_one
+from gpudrill.lab.kind import image
 
 CUDA = "registry.example/nvidia/cuda:12.4.1-base-ubuntu22.04"
 
@@ -91,6 +94,32 @@ def test_exec_is_real_and_is_journalled(kind):
         60,
     )
     assert any(entry["command"].endswith("-- cat /proc/1/cmdline") for entry in kind.json("journal"))
+
+
+def test_doctor_finds_the_engine_that_has_the_cluster_sound(kind):
+    found = {check["name"]: check["detail"] for check in kind.json("doctor", "--backend", "kind")["checks"]}
+    assert found["engine"].startswith(kind.environment["KIND_EXPERIMENTAL_PROVIDER"])
+    assert (found["kind"], found["programs"]) == ("kind 0.31.0", "kubectl 1.34.3 runs")
+    assert "are present" in found["images"]
+
+
+def test_the_control_plane_gets_the_same_flags_from_either_version_of_kubeadms_configuration(kind):
+    old, new, _ = map(yaml.safe_load, load_one(image.FOLDER / "cluster.yaml").data["kubeadmConfigPatches"])
+    assert (old["apiVersion"], new["apiVersion"]) == ("kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4")
+
+    def as_kubeadm_reads(patch):
+        migrate = ["kubeadm", "config", "migrate", "--old-config", "/dev/stdin"]
+        given = yaml.safe_dump(patch | {"kubernetesVersion": "v1.34.3"})
+        said = labs.run([kind.cluster.engine, "exec", "-i", kind.cluster.control_plane, *migrate], stdin=given).stdout
+        (config,) = [found for found in yaml.safe_load_all(said) if found["kind"] == "ClusterConfiguration"]
+        parts = (config["controllerManager"], config["scheduler"], config["etcd"]["local"])
+        return [{f"--{flag['name']}={flag['value']}" for flag in part["extraArgs"]} for part in parts]
+
+    flags = as_kubeadm_reads(old)
+    assert as_kubeadm_reads(new) == flags
+    for name, wanted in zip(("kube-controller-manager", "kube-scheduler", "etcd"), flags, strict=True):
+        words = "jsonpath={.items[0].spec.containers[0].command[*]}"
+        assert wanted <= set(kind.admin("get", "pods", "-A", "-l", f"component={name}", "-o", words).stdout.split())
 
 
 def test_every_agent_is_scraped(kind):

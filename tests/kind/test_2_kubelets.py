@@ -12,6 +12,7 @@ import time
 import pytest
 
 import labs
+from gpudrill.lab.kind.engine import Engine
 from kind.witness import Witness
 from pods import ALWAYS, SLEEP, limits, mounted, pod, sh
 
@@ -108,7 +109,7 @@ def sides(kind, embedded):
     node, cache = kind.roles["node"], embedded.home / "kubectl-cache"
     worker = kind.cluster.workers[int(node.removeprefix("gpu-")) - 1]
     archive = os.environ["GPUDRILL_BUSYBOX_ARCHIVE"]
-    labs.run(["kind", "load", "image-archive", archive, "--name", kind.cluster.name, "--nodes", worker])
+    Engine(kind.cluster.engine).load(archive, kind.cluster.kubeconfig, kind.cluster.name, worker)
     with (
         Witness(kind.cluster.kubeconfig, node, cache).watching() as real,
         Witness(embedded.home / "lab/private/admin.kubeconfig", node, cache).watching() as simulated,

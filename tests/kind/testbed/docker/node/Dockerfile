@@ -1,0 +1,4 @@
+ARG NODE
+FROM ${NODE}
+COPY move-resolver /usr/local/bin/
+ENTRYPOINT ["move-resolver", "tini", "entrypoint"]
