@@ -119,7 +119,7 @@ def statement(fact: Fact) -> str:
 
 def _name(subject: str, kind: str) -> str:
     """A query can fold a node's GPUs into one row, which is then of the node."""
-    return f"a GPU of {subject}" if "GPU" in kind[:7] and not re.search(r"/gpu\d+$", subject) else subject
+    return f"a {subject} GPU" if "GPU" in kind[:7] and not re.search(r"/gpu\d+$", subject) else subject
 
 
 def _affirmed(clause: str, *, holds: bool) -> str:
