@@ -129,10 +129,9 @@ def _is_as_released(content: Library, drill: SetDrill) -> bool:
     """
 
     def as_it_is(source: Library) -> str | None:
-        found = source.scenarios.get(drill.scenario)
-        return found and digests.of_drill(
-            digests.of_scenario(source, drill.scenario), source.runbooks[found.page].rules
-        )
+        if (found := source.scenarios.get(drill.scenario)) is None:
+            return None
+        return digests.of_drill(digests.of_scenario(source, drill.scenario), source.runbooks[found.page].rules)
 
     played = {digests.of_drill(drill.content, truth.rules) for truth in drill.record.truths} if drill.record else set()
     return bool(played) and played <= digests.released() and as_it_is(content) == as_it_is(content.shipped)
