@@ -90,7 +90,14 @@ lab.loop.run_forever()
     lab.until(has_ended)
 
 
-def test_shells_that_start_together_leave_no_child_behind(lab):
+def test_shells_that_start_together_leave_no_child_behind(lab, monkeypatch):
+    started, start = [], children.Child.start
+
+    async def start_and_note():
+        started.append(child := await start())
+        return child
+
+    monkeypatch.setattr(children.Child, "start", start_and_note)
     assert {running.finish().status for running in [lab.start("true") for _ in range(4)]} == {0}
     lab.loop.run_until_complete(lab.shells.close())
-    assert child_pids(os.getpid()) == []
+    assert {child.process.returncode for child in started} == {-signal.SIGKILL}
