@@ -30,8 +30,7 @@ class ControlPlane:
         self.admin_kubeconfig = home.private / "admin.kubeconfig"
         write_kubeconfig(self.admin_kubeconfig, self.url, credentials.ca.read_text(), "admin", credentials.admin)
 
-    def start_api_server(self) -> None:
-        keys = self._credentials
+    def start_etcd(self) -> None:
         self._children.start(
             "etcd",
             {
@@ -50,6 +49,10 @@ class ControlPlane:
         while not self._etcd_socket.exists() and time.monotonic() < deadline:
             self._children.check()
             time.sleep(0.005)
+
+    def start_api_server(self) -> None:
+        keys = self._credentials
+        self.start_etcd()
         self._children.start(
             "kube-apiserver",
             {

@@ -18,7 +18,7 @@ from gpudrill.schema.objects import Object
 
 PREFIX = "/registry/"
 TIMEOUT_SECONDS = 120
-WRITES_PER_REQUEST = 50  # etcd takes 128 operations and 1.5 MB
+OBJECTS_PER_READ = 200  # the gateway passes on no reply of over 4 MB
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,23 +59,27 @@ class Etcd:
 
     def changed_after(self, revision: int) -> tuple[int, list[Stored]]:
         """The store's present revision, and the objects that were written after the given one."""
-        everything = {"key": _encoded(PREFIX), "range_end": _encoded(PREFIX[:-1] + chr(ord("/") + 1))}
-        reply = self._call("range", everything | {"min_mod_revision": revision + 1})
-        return int(reply["header"]["revision"]), list(map(_stored, reply.get("kvs", [])))
+        present, found = int(self._call("range", {"key": _encoded(PREFIX)})["header"]["revision"]), list[Stored]()
+        wanted = {"range_end": _encoded(PREFIX[:-1] + "0"), "revision": present, "min_mod_revision": revision + 1}
+        more = present > revision  # otherwise etcd would read every object to find that none has changed
+        while more:
+            start = PREFIX + (found[-1].key + "\0" if found else "")
+            reply = self._call("range", wanted | {"key": _encoded(start), "limit": OBJECTS_PER_READ})
+            found += map(_stored, reply.get("kvs", []))
+            more = reply.get("more", False)
+        return present, found
 
     def get(self, key: str) -> Stored | None:
         return next(map(_stored, self._call("range", {"key": _encoded(PREFIX + key)}).get("kvs", [])), None)
 
     def replace(self, writes: Sequence[Write]) -> dict[str, int]:
-        """Leaves alone each object that has changed or gone since it was read. Returns the others' new revisions."""
-        done = {}
-        for start in range(0, len(writes), WRITES_PER_REQUEST):
-            batch = writes[start : start + WRITES_PER_REQUEST]
-            reply = self._call("txn", {"success": [{"request_txn": _transaction(write)} for write in batch]})
-            for write, result in zip(batch, reply["responses"], strict=True):
-                if result["response_txn"].get("succeeded"):
-                    done[write.old.key] = int(reply["header"]["revision"])
-        return done
+        """Leaves alone each object that has changed or gone since it was read. Returns the others' new revisions.
+
+        Each has a transaction of its own. Objects that shared a revision would be lost to a watch that was cut off
+        between them, since it goes on from the next revision.
+        """
+        replies = ((write.old.key, self._call("txn", _transaction(write))) for write in writes)
+        return {key: int(reply["header"]["revision"]) for key, reply in replies if reply.get("succeeded")}
 
     def _call(self, method: str, body: Object) -> Object:
         connection = self._connect()

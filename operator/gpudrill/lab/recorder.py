@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import aiohttp
 
+from gpudrill.content.scenario import PAST_SECONDS
 from gpudrill.lab.exporters import Exporters
 from gpudrill.lab.prometheus import Prometheus
 from gpudrill.schema.errors import LabError
@@ -25,6 +26,7 @@ FINEST_SAMPLE_SECONDS = 30  # in the past
 RECENT_SECONDS = 100  # the end of the past has the finest samples in any fleet
 DISCOVERY_SECONDS = 6
 WRITES_AT_ONCE = 4
+SAMPLES_PER_WRITE = 60_000  # Prometheus keeps the memory that its largest requests took
 
 
 class Recorder:
@@ -65,7 +67,8 @@ class Recorder:
         history, self._history = self._history, self._history.sequel()
         if self._writing:
             await self._writing
-        await self._write(history.requests())
+        series = SAMPLES_PER_WRITE * self._world.pace.scrape // PAST_SECONDS
+        await self._write(history.requests(series_per_request=series))
 
     def write_counters(self) -> asyncio.Task[None]:
         """Begin to write them. While Prometheus is slow none are sampled, and the next sample fills the gap."""

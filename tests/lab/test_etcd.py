@@ -1,0 +1,35 @@
+"""Reading and writing a real etcd through its JSON gateway."""
+
+import pytest
+
+from gpudrill.lab import binaries
+from gpudrill.lab.children import Children
+from gpudrill.lab.control_plane import ControlPlane
+from gpudrill.lab.credentials import Credentials
+from gpudrill.lab.etcd import Stored, Write
+from gpudrill.lab.home import Home
+
+
+@pytest.fixture
+def etcd(tmp_path):
+    home = Home(tmp_path)
+    for made in (home.private, home.logs):
+        made.mkdir(parents=True)
+    children = Children(home, binaries.locate())
+    try:
+        plane = ControlPlane(home, children, Credentials(home.private))
+        plane.start_etcd()
+        yield plane.etcd
+    finally:
+        children.stop()
+
+
+def test_a_large_fleets_objects_are_all_read_and_each_has_a_revision_of_its_own(etcd):
+    keys = [f"pods/research/{number:03}" for number in range(450)]
+    written = etcd.replace([Write(Stored(key, b"", 0, "0"), key, {"padding": "x" * 12_000}) for key in keys])
+    assert len(set(written.values())) == len(keys)
+    revision, found = etcd.changed_after(0)
+    assert {stored.key: stored.revision for stored in found} == written
+
+    assert list(etcd.replace([Write(found[0], keys[0], {}), Write(found[0], keys[0], None)])) == [keys[0]]
+    assert [(stored.key, stored.value) for stored in etcd.changed_after(revision)[1]] == [(keys[0], b"{}")]
