@@ -2,11 +2,13 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 import labs
 from cluster import real_site as site
+from cluster import workstation
 from nvml import stand_in
 
 collect_ignore_glob = [] if "GPUDRILL_BUSYBOX_ARCHIVE" in os.environ else ["test_*.py"]
@@ -21,8 +23,10 @@ class Drills(labs.Cli):
         self.own_kubeconfig.write_text("current-context: production\n")
         cache = str(labs.binaries.cache_folder())
         super().__init__(folder / "a home", KUBECONFIG=str(self.own_kubeconfig), GPUDRILL_CACHE=cache)
+        self.environment["PYTHONPATH"] = str(Path(workstation.STRICT_TLS).parent)
         self.node, self.host = node, site.host(node)
-        self.where = (*site.OPTIONS, "--node", node)
+        self.kubeconfig = folder / "cloud kubeconfig"
+        self.where = (*site.OPTIONS, "--kubeconfig", str(self.kubeconfig), "--node", node)
         self.options = ("--backend", "cluster", *self.where)
         self.before = self.marks()
 
@@ -32,7 +36,7 @@ class Drills(labs.Cli):
 
     def marks(self):
         node = site.get("node", self.node)
-        return node["metadata"]["labels"], node["spec"]
+        return node["metadata"]["labels"], node["spec"], node["metadata"]["annotations"]
 
     def settings(self):
         return [gpu.settings for gpu in self.host.gpus]
@@ -47,6 +51,7 @@ class Drills(labs.Cli):
 
     def is_as_before(self):
         assert self.settings() == [UNTOUCHED] * 2
+        assert self.host.gpus[1]["application_clock"] == "1980"
         assert self.marks() == self.before
         assert not self.drills()
         assert not [pod for pod in site.get("pods", "-A")["items"] if self._is_a_drills(pod)]
@@ -58,15 +63,18 @@ class Drills(labs.Cli):
 
 
 @pytest.fixture
-def drills(tmp_path, worker_id):
+def drills(tmp_path):
     """Whatever a test does, the node must end as it began, with its neighbour never disturbed."""
     site.ensure()
-    cli = Drills(tmp_path, site.NODES[worker_id == "gw1"])
+    cli = Drills(tmp_path, site.NODES[os.environ.get("PYTEST_XDIST_WORKER") == "gw1"])
     neighbour = site.get("pod", f"neighbour-{cli.node[5]}")
-    try:
-        yield cli
-    finally:
-        cli.run("down", status=None)
+    with site.as_a_cloud(cli.kubeconfig, proxied=cli.node == site.NODES[0]):
+        try:
+            yield cli
+        finally:
+            cli.run("down", status=None)
+            for gpu in cli.host.gpus:
+                gpu.mend()
     labs.eventually(cli.is_as_before, 90)
     assert site.get("pod", f"neighbour-{cli.node[5]}") == neighbour
     assert {function for function, _, _ in cli.host.calls} <= stand_in.PERMITTED_SETTERS

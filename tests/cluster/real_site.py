@@ -1,11 +1,15 @@
 """A kind cluster that plays someone's real one: two nodes of two stand-in GPUs each. It needs the bed.
 
+The first node has GKE's own GPU stack, and the second a GPU Operator in NRI mode. The cluster's CA, and the
+application clocks of each node's second GPU, are as on EKS.
+
 Run it by itself, with `tests` on PYTHONPATH, to make the cluster or to bring its image up to date. It prints the
 options that reach the cluster.
 """
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import shutil
@@ -13,6 +17,7 @@ import subprocess
 from pathlib import Path
 
 import labs
+from cluster import workstation
 from gpudrill.content.parsing import load_one
 from nvml import stand_in
 
@@ -23,6 +28,7 @@ NODES = ("h100-a.example", "h100-b.example")
 KUBECONFIG = FOLDER / "kubeconfig"
 OPTIONS = ("--context", f"kind-{NAME}", "--kubeconfig", str(KUBECONFIG), "--image", IMAGE)
 MODEL = stand_in.H100 | {"demand": 1_600_000, "lock_is_a_reason": 0}  # as the real one behaved, or may
+KEEP = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
 
 
 def kubectl(*arguments, **options):
@@ -62,6 +68,19 @@ def someone_elses_process(node):
         yield
 
 
+@contextlib.contextmanager
+def as_a_cloud(path, proxied):
+    """Writes a kubeconfig whose user has a credential plugin."""
+    config = load_one(KUBECONFIG).data
+    config["users"][0]["user"] = workstation.plugin("cat", str(FOLDER / "credential"))
+    cluster = config["clusters"][0]["cluster"]
+    with workstation.proxy("127.0.0.1", int(cluster["server"].rpartition(":")[2])) as proxy:
+        if proxied:  # which is then the only way there
+            cluster |= {"server": "https://localhost:1", "proxy-url": proxy.url}
+        path.write_text(json.dumps(config))
+        yield
+
+
 def ensure():
     FOLDER.mkdir(exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
@@ -74,18 +93,30 @@ def ensure():
 
 
 def _create():
-    workers = []
-    for node in NODES:
-        stand_in.Host.create(host(node).folder, 2, MODEL, node)
-        workers.append(
+    def mount(outside, inside):
+        return {"hostPath": str(outside), "containerPath": inside}
+
+    workstation.write_authority(FOLDER)
+    authority = [mount(FOLDER / name, f"/etc/kubernetes/pki/{name}") for name in ("ca.crt", "ca.key")]
+    nodes, driver = [{"role": "control-plane", "extraMounts": authority}], stand_in.build(FOLDER / "driver")
+    for node, stack in zip(NODES, ("gke", "nri"), strict=True):
+        stand_in.Host.create(host(node).folder, 2, MODEL, node).set(stack=stack)
+        host(node).gpus[1].set(**stand_in.AS_ON_EKS)
+        shutil.copytree(driver, FOLDER / node / "driver", symlinks=True)
+        installed = [mount(driver, "/home/kubernetes/bin/nvidia/lib64")] * (stack == "gke")
+        nodes.append(
             {
                 "role": "worker",
                 "labels": {"accelerator": "h100"},
-                "extraMounts": [{"hostPath": str(FOLDER / node), "containerPath": "/var/lib/gpudrill"}],
+                "extraMounts": [mount(FOLDER / node, "/var/lib/gpudrill"), *installed],
                 "kubeadmConfigPatches": [f"kind: JoinConfiguration\nnodeRegistration: {{name: {node}}}"],
             }
         )
-    config = load_one(labs.ROOT / "manifests/kind/cluster.yaml").data | {"nodes": [{"role": "control-plane"}, *workers]}
+    config = load_one(labs.ROOT / "manifests/kind/cluster.yaml").data | {
+        "nodes": nodes,
+        "featureGates": {"MutatingAdmissionPolicy": True},
+        "runtimeConfig": {"admissionregistration.k8s.io/v1beta1": "true"},
+    }
     create = ["kind", "create", "cluster", "--name", NAME, "--kubeconfig", KUBECONFIG, "--config=-"]
     labs.run([*create, "--image", os.environ["GPUDRILL_NODE_IMAGE"]], stdin=json.dumps(config))
 
@@ -97,7 +128,6 @@ def load_image():
         shutil.copytree(labs.ROOT / part, context / "product" / part, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(HERE / "image", context / "bed")
     shutil.copyfile(stand_in.__file__, context / "bed/stand_in.py")
-    stand_in.build(context / "bed/lib")
     base = (f"--build-arg=BASE_IMAGE={os.environ['GPUDRILL_BASE_IMAGE']}", "--build-arg=TORCH=")
     dockerfile = context / "product/manifests/cluster/Dockerfile"
     labs.run(["podman", "build", "--tag=localhost/gpudrill:1", *base, "--file", dockerfile, context / "product"])
@@ -109,11 +139,19 @@ def load_image():
 
 
 def _furnish():
-    labs.eventually(lambda: kubectl("apply", "-f", HERE / "site.yaml"))
+    for name in ("cluster-policies.yaml", "site.yaml"):
+        labs.eventually(functools.partial(kubectl, "apply", "-f", HERE / name), 180)
+    kubectl("label", "node", NODES[0], "cloud.google.com/gke-accelerator=nvidia-h100-80gb")
+    kubectl("annotate", "node", NODES[0], "karpenter.sh/do-not-disrupt=true")
+    kubectl("annotate", "node", NODES[1], "cluster-autoscaler.kubernetes.io/scale-down-disabled=false")
+    kubectl("create", "serviceaccount", "cloud")
+    kubectl("create", "clusterrolebinding", "cloud", "--clusterrole=cluster-admin", "--serviceaccount=default:cloud")
+    token = kubectl("create", "token", "cloud", "--duration=24h").stdout.strip()
+    (FOLDER / "credential").write_text(json.dumps(workstation.credential(token)))
     kubectl("taint", "nodes", *NODES, "site.example/gpu=yes:NoSchedule")
     kubectl("label", "nodes", *NODES, "gpudrill.io/opt-in=true")
     labs.eventually(
-        lambda: all(get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == "2" for node in NODES), 120
+        lambda: all(get("node", node)["status"]["allocatable"].get("nvidia.com/gpu") == "2" for node in NODES), 240
     )
 
 

@@ -1,7 +1,45 @@
-# What the site had before any drill: its device plugin, and someone else's pod on each GPU node.
+# What the site had before any drill: its GPU Operator, its device plugin, and someone else's pod on each GPU node.
 apiVersion: v1
 kind: Namespace
 metadata: {name: gpu-operator}
+---
+apiVersion: nvidia.com/v1
+kind: ClusterPolicy
+metadata: {name: cluster-policy}
+spec:
+  cdi: {enabled: true, nriPluginEnabled: true}
+  toolkit:
+    env: [{name: NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES, value: "drill7-system,drill8-system,drill9-system"}]
+---
+# Stands in for the Operator's NRI plugin, which gives the driver to a container that asks from an allowed namespace.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata: {name: nri-plugin}
+spec:
+  failurePolicy: Fail
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+  matchConditions:
+    - name: allowed
+      expression: request.namespace in ['drill7-system', 'drill8-system', 'drill9-system']
+    - name: asks
+      expression: >-
+        object.metadata.?annotations[?'nvidia.cdi.k8s.io/container.' + object.spec.containers[0].name]
+        == optional.of('management.nvidia.com/gpu=all')
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [JSONPatch{op: 'add', path: '/spec/volumes/-', value: Object.spec.volumes{
+             name: 'cdi', hostPath: Object.spec.volumes.hostPath{path: '/var/lib/gpudrill/driver'}}},
+           JSONPatch{op: 'add', path: '/spec/containers/0/volumeMounts/-', value: Object.spec.containers.volumeMounts{
+             name: 'cdi', mountPath: '/opt/cdi'}}]
+---
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: nri-plugin}
+spec: {policyName: nri-plugin}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -21,9 +59,11 @@ spec:
           volumeMounts:
             - {name: plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: gpus, mountPath: /var/lib/gpudrill/stand-in}
+            - {name: driver, mountPath: /opt/cdi}
       volumes:
         - {name: plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}
         - {name: gpus, hostPath: {path: /var/lib/gpudrill/stand-in}}
+        - {name: driver, hostPath: {path: /var/lib/gpudrill/driver}}
 ---
 apiVersion: v1
 kind: Pod

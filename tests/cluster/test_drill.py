@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import labs
 from cluster import real_site as site
 
@@ -26,13 +28,24 @@ def test_nothing_happens_without_a_context_a_label_a_yes_and_idle_gpus(drills):
     assert drills.host.calls == calls
 
 
-def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path):
+@pytest.fixture
+def locked_by_the_site(drills):
+    """At the top clock, which leaves no sign on a GPU that is at work."""
+    for gpu in drills.host.gpus:
+        gpu.set(locked_clock=1980)
+    yield
+    for gpu in drills.host.gpus:
+        gpu.set(locked_clock=0)
+
+
+def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, locked_by_the_site, tmp_path):
     planned = drills.json("start", "power-cap-left", *drills.options, "--dry-run")["changes"]
     started = drills.json("start", "power-cap-left", "--seed", 1, *drills.options, "--yes")
     name, node = drills.name, drills.node
     assert started["page"]["alert"] == "TrainingSlow" and f"{name}-research/vit-pretrain" in started["page"]["summary"]
     assert all(found["power_limit"] < 300 for found in drills.settings())
     assert [change["old"] for change in drills.ledger()["changes"]] == [700, 700]
+    assert site.KEEP.items() <= drills.marks()[2].items()
 
     # The dry run named every kind that the drill made.
     kinds = "ns,sa,clusterroles,clusterrolebindings,roles,rolebindings,pc,ds,jobs,svc,secrets,quota,limits"
@@ -45,6 +58,7 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path
     assert len(steps["values"]) < 30 and float(steps["values"][-1][1]) > 1.2
     (limit, *_) = drills.query("max_over_time(DCGM_FI_DEV_POWER_MGMT_LIMIT[1h])")
     assert limit["value"][1] == "700" and limit["metric"]["Hostname"] == node
+    assert len(drills.query(f"DCGM_FI_DEV_POWER_USAGE{{exported_namespace='{name}-research'}} > 100")) == 1
 
     other = labs.Cli(tmp_path / "another home")
     assert f"the Drill {name} holds it" in refusal(other.run("up", *drills.options, "--yes", status=2))
@@ -82,6 +96,8 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path
         ("nvidia-smi -e 0", "gpudrill:"),
         ("nvidia-smi -mig 1", "gpudrill:"),
         ("nvidia-smi -r", "In use by another client"),
+        ("nvidia-smi -i 0 -lgc 900", "suspected lock"),
+        ("nvidia-smi -i 1 -rgc", "suspected lock"),
         (f"kill {agent}", "not among the GPU processes"),
     ):
         done = drills.run("ssh", node, command, status=None)
@@ -89,5 +105,5 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, tmp_path
 
     result = drills.json("solve")
     assert (result["passed"], result["score"]) == (True, 100)
-    assert drills.settings() == [{"power_limit": 700, "compute_mode": "Default", "locked_clock": None}] * 2
+    assert drills.settings() == [{"power_limit": 700, "compute_mode": "Default", "locked_clock": 1980}] * 2
     assert drills.marks() == drills.before and not drills.drills()

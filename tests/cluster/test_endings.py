@@ -12,6 +12,7 @@ import pytest
 import labs
 from cluster import real_site as site
 from gpudrill.lab.home import Home
+from nvml import stand_in
 
 ALL = "GPUDRILL_ALL_ENDINGS" in os.environ
 LEASE = 20
@@ -27,7 +28,11 @@ def is_up(drills):
 
 
 def change_everything(drills):
-    drills.run("ssh", drills.node, "nvidia-smi -pl 250 && nvidia-smi -lgc 900 && nvidia-smi -i 1 -c PROHIBITED")
+    """The first GPU takes no clock lock, as an old or a virtual one may not."""
+    for setter in ("nvmlDeviceSetGpuLockedClocks", "nvmlDeviceResetGpuLockedClocks"):
+        drills.host.gpus[0].fail(stand_in.NOT_SUPPORTED, setter)
+    changes = [f"nvidia-smi {flags}" for flags in ("-pl 250", "-i 1 -lgc 900", "-i 1 -c PROHIBITED", "-i 0 -lgc 900")]
+    assert "unsupported" in drills.run("ssh", drills.node, " && ".join(changes), status=1).stderr
     drills.kubectl("cordon", drills.node)
     assert drills.settings()[1] == {"power_limit": 250, "compute_mode": "Prohibited", "locked_clock": 900}
     assert drills.marks()[1]["unschedulable"]

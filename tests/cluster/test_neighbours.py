@@ -13,6 +13,16 @@ def test_a_strangers_process_ends_the_drill_and_gets_its_gpu_back(drills):
     assert "Someone else has begun to use" in drills.run("status", status=3).stderr
 
 
+def test_a_driver_too_old_for_the_image_is_refused_before_the_node_is_held(drills):
+    held_by = drills.ledger().get("drill")
+    drills.host.set(cuda=12040)
+    try:
+        assert "built for CUDA 13.0" in drills.run("up", *drills.options, "--yes", status=2).stderr
+    finally:
+        drills.host.set(cuda=13000)
+    assert drills.ledger().get("drill") == held_by
+
+
 def test_a_cordon_that_the_site_puts_on_is_never_lifted(drills):
     drills.run("up", *drills.options, "--yes")
     drills.kubectl("cordon", drills.node)

@@ -1,4 +1,4 @@
-"""Stands in for NVIDIA's device plugin and container toolkit: it offers the GPUs, and mounts their files."""
+"""Stands in for GKE's device plugin on one node, and for NVIDIA's with CDI on the other."""
 
 import asyncio
 
@@ -7,18 +7,36 @@ from stand_in import Host
 from gpudrill.agent.device_plugin import DevicePlugin
 from gpudrill.schema.protobuf import field, payloads
 
+HOST = Host()
 
-class Plugin(DevicePlugin):
+
+def mount(inside, outside):
+    return field(2, field(1, str(inside).encode()) + field(2, str(outside).encode()))
+
+
+class Nvidia(DevicePlugin):
+    gpus = {gpu.uuid: gpu for gpu in HOST.gpus}  # noqa: RUF012
+    driver = mount("/opt/cdi", "/var/lib/gpudrill/driver")
+
     async def _allocate(self, request, context):
-        folder = bytes(Host().folder)
-        mount = field(2, field(1, folder) + field(2, folder))
-        return b"".join(field(1, found + mount) for found in payloads(await super()._allocate(request, context), 1))
+        """A device file here holds its GPU's UUID."""
+        reply = b""
+        for container in payloads(request, 1):
+            gpus = [self.gpus[name.decode()] for name in payloads(container, 1)]
+            devices = b"".join(mount(f"/dev/nvidia{gpu['minor']}", gpu.folder / "uuid") for gpu in gpus)
+            reply += field(1, mount(HOST.folder, HOST.folder) + self.driver + devices)
+        return reply
+
+
+class Gke(Nvidia):
+    gpus = {f"nvidia{gpu['minor']}": gpu for gpu in HOST.gpus}  # noqa: RUF012
+    driver = mount("/usr/local/nvidia", "/home/kubernetes/bin/nvidia")
 
 
 async def main():
-    plugin, devices = Plugin("nvidia.com/gpu"), {gpu.uuid: True for gpu in Host().gpus}
+    plugin = (Gke if HOST["stack"] == "gke" else Nvidia)("nvidia.com/gpu")
     while True:
-        await plugin.offer(devices)
+        await plugin.offer(dict.fromkeys(plugin.gpus, True))
         await asyncio.sleep(2)
 
 

@@ -1,7 +1,7 @@
 """The real workloads, with a model whose steps take as long as the stand-in GPU's clock says."""
 
-import os
 import time
+from pathlib import Path
 
 from stand_in import Client, CudaError
 
@@ -12,7 +12,8 @@ GIB = 2**30
 
 class Model:
     def __init__(self, device, cache_share):
-        self._gpu = Client(os.environ["NVIDIA_VISIBLE_DEVICES"])
+        (given,) = Path("/dev").glob("nvidia[0-9]*")
+        self._gpu = Client(given.read_text().strip())
         free, total = self._gpu.memory
         try:
             self._gpu.allocate(cache_share * total)
