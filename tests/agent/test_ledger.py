@@ -172,7 +172,7 @@ def test_a_sites_application_clocks_are_back_after_each_unlock_unless_it_has_cho
         ATTEMPTS + "attempt(locked_clock=900); attempt(locked_clock=None); print(gpus[0]['application_clock'])\n"
         "gpus[0].set(application_clock=1500, unlocking_drops_application_clock=0); book.restore()"
     )
-    assert said.endswith("\n1980\n") and host.gpus[0]["application_clock"] == "1500"
+    assert said == "[] [[900]]\n[] [[900, None]]\n1980\n" and host.gpus[0]["application_clock"] == "1500"
 
 
 def test_what_someone_else_has_set_since_is_left_and_reported(run, host):
