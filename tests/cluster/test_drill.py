@@ -74,7 +74,7 @@ def test_a_learner_can_solve_a_drill_and_can_reach_nothing_else(drills, locked_b
         (("delete", "pods", "--all", "-n", f"{name}-storage"), "cannot delete"),
         (("get", "drills"), "cannot list"),
         (("get", "secrets", "-n", f"{name}-research"), "cannot list"),
-        (("cordon", elsewhere), "cannot patch"),
+        (("cordon", f"{site.NAME}-control-plane"), "cannot patch"),  # another test may have cordoned `elsewhere`
         (("taint", "node", node, "gone=now:NoExecute"), "may only cordon"),
         (("label", "node", node, "accelerator-"), "may only cordon"),
         ((*run, json.dumps({"spec": pod | {"nodeSelector": None, "nodeName": elsewhere}})), "must stay on its nodes"),
