@@ -1,5 +1,6 @@
 """A learner who knows nothing, and does exactly what the guide says."""
 
+import json
 import os
 import subprocess
 import time
@@ -48,4 +49,8 @@ class Learner:
         assert (grade["score"], grade["passed"]) == (100, True), grade["notes"]
         changes = [moment["text"].partition(" (")[2] for moment in grade["debrief"]["timeline"]]
         changes = [command for command in changes if command.startswith(("kubectl", "ssh"))]
+        (record,) = (json.loads(path.read_text()) for path in (self.cli.home / "attempts").glob("*.json"))
+        for entry in record["journal"]:  # resuming a Job reads just as suspending it did
+            if any((effect["field"], effect["value"]) == ("suspend", False) for effect in entry["effects"]):
+                changes.remove(f"{entry['command']}).")
         assert len(changes) == len(set(changes)), "A change was made twice."
