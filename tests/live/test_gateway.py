@@ -349,6 +349,13 @@ def test_a_dry_run_has_no_effect(cli):
         assert effects(cli) == []
 
 
+def test_a_raw_request_with_no_content_type_is_json(cli):
+    made = cli.kubectl(
+        "create", "--raw", "/api/v1/namespaces/default/configmaps", "-f", "-", stdin='{"metadata": {"name": "raw"}}'
+    )
+    assert json.loads(made.stdout)["kind"] == "ConfigMap"
+
+
 def test_the_learners_own_things_are_harmless(cli):
     cli.kubectl("create", "deployment", "probe", "--image=nginx")
     assert effects(cli) == [("create", "default/probe", field, True) for field in ("", "memory.unlimited")]

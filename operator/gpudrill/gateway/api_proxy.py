@@ -94,6 +94,7 @@ class KubernetesProxy:
             url,
             headers=headers,
             data=await request.read() or None,
+            skip_auto_headers=["Content-Type"],  # the API server takes a body with none for JSON
             ssl=self._upstream.tls,
             proxy=self._upstream.proxy.url,
             proxy_headers=self._upstream.proxy.headers,
