@@ -139,7 +139,7 @@ def test_a_reading_that_was_not_printed_as_such_says_so():
 
     assert said(FULL_LIMIT) == "is 700 W."
     assert said(replace(FULL_LIMIT, computed=True)) == "works out at 700 W."
-    assert said(replace(FULL_LIMIT, implied=True)) == "is 700 W (not printed, but implied by the result)."
+    assert said(replace(FULL_LIMIT, implied=True)) == "is 700 W (not printed, but behind the result)."
     assert said(replace(FULL_LIMIT, at=PAGED - 600)) == "is 700 W, as of 03:23 UTC."
 
 

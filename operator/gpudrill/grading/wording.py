@@ -139,7 +139,7 @@ def reading(entry: Entry, fact: Fact) -> str:
     """The statement, and how the entry came to give it if it did not simply print it."""
     when = f", as of {clock(fact.at)}" if fact.at and entry.at - fact.at > EARLIER_SECONDS else ""
     where = f", in the pod {fact.pod.rpartition('/')[2]}" if fact.pod else ""
-    return statement(fact) + where + when + " (not printed, but implied by the result)" * fact.implied
+    return statement(fact) + where + when + " (not printed, but behind the result)" * fact.implied
 
 
 def _most_telling(case: Case, entry: Entry, facts: Iterable[Fact]) -> Fact | None:
