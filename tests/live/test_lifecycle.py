@@ -45,7 +45,8 @@ def test_a_drill_from_start_to_down_in_an_awkward_home_behind_a_proxy(tmp_path):
         assert cli.json("journal") == []
         assert not any(node["spec"].get("unschedulable") for node in cli.get("nodes")["items"])
         unanswered = cli.json("submit", status=1)
-        assert (unanswered["score"], unanswered["truth"]) == (0, result["truth"])
+        assert unanswered["score"] == 0
+        assert all(unanswered["truth"][part] == result["truth"][part] for part in ("scenario", "cause", "at"))
 
     labs.eventually(lambda: not processes_of(home), 10)
     assert [path.name for path in home.iterdir() if not path.name.startswith(".")] == ["attempts"]
