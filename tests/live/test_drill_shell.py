@@ -38,6 +38,9 @@ def cli(tmp_path_factory):
 def open_shell(cli, user, shell):
     if not shutil.which(shell) and not os.environ.get("CI"):
         pytest.skip(f"{shell} is not installed")
+    (user / ".local/share/fish/generated_completions").mkdir(
+        parents=True, exist_ok=True
+    )  # or fish reads every man page
     name, text = RC_FILES[shell]
     files = {name: text, "production.yaml": PRODUCTION} | {
         f"bin/{tool}": "#!/bin/sh\necho reached production\n" for tool in ("kubectl", "reboot")
