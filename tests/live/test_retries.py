@@ -46,7 +46,12 @@ def test_a_policy_that_ignores_disruptions_excuses_a_drain_and_not_a_deletion(ho
         running = cli.get("pods", "-l", "job-name=mine", "--field-selector=status.phase=Running")["items"]
         return next((found for found in running if "deletionTimestamp" not in found["metadata"]), None)
 
-    cli, spec = labs.Cli(home.root), {"restartPolicy": "Never", "containers": [{"name": "main", "image": "nginx"}]}
+    # A container that ends well on SIGTERM would complete its Job.
+    killed = {"name": "main", "image": "busybox", "command": ["sleep", "3600"]}
+    cli, spec = (
+        labs.Cli(home.root),
+        {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [killed]},
+    )
     spec = {"backoffLimit": 0, "podFailurePolicy": IGNORE_DISRUPTIONS, "template": {"spec": spec}}
     cli.kubectl("uncordon", "-l", "pool=general")
     cli.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "mine"}, "spec": spec})
