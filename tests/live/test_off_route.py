@@ -133,7 +133,8 @@ def test_a_reading_that_no_runbook_lists_verifies(play):
     together = '{"labelSelector":{"matchLabels":{"app":"llm-pretrain"}},"topologyKey":"rack"}'
     affinity = '{"podAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":[' + together + "]}}"
     player.type(SAVE + "kubectl delete -f $JOB.yaml --cascade=foreground")
-    player.type(resubmitted('{"topologySpreadConstraints":null,"affinity":' + affinity + "}"))
+    room = '"nodeSelector":{"rack":"rack-a"}'  # the other rack has one training node, and the scheduler may begin there
+    player.type(resubmitted('{"topologySpreadConstraints":null,' + room + ',"affinity":' + affinity + "}"))
     entry, _ = verify(player, "gpudrill query training_exchange_seconds")
     player.diagnose(player.route)
     grade, told = submit(player)
