@@ -26,6 +26,7 @@ _SENTENCES = {
     "consent": 'the answer about {subject} allows "{value}"',
     "change": 'the change log has "{value}" for {subject}',
     "xid": "{subject} has had Xid {value}",
+    "age": "the age of {subject} {is} {value}",
     "xid.age": "an Xid of {subject} is about {value} old",
     "node": "{subject} has a pod on {value}",
     "rack": "{subject} has a pod in {value}",
