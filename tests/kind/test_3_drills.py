@@ -26,7 +26,7 @@ def test_the_first_drill_passes(kind):
 
 def test_the_next_drill_resets_the_cluster_and_its_loader_is_really_throttled(kind):
     born = kind.get("node", "gpu-05")["metadata"]["uid"]
-    assert "already submitted" in kind.kubectl("cordon", "gpu-05", status=1).stderr
+    assert "already submitted" in kind.kubectl("label", "node", "gpu-05", "mine=1", status=1).stderr
     kind.admin("taint", "node", "gpu-05", "mine=1:NoSchedule")
     kind.admin("label", "node", "gpu-05", "mine=1", "pool-")
     kind.admin("annotate", "node", "gpu-05", "note=mine")
