@@ -20,6 +20,7 @@ from gpudrill.gateway.api_request import ApiRequest
 from gpudrill.gateway.hijack import hijack, relay
 from gpudrill.gateway.journal import Journal, printable
 from gpudrill.gateway.real_exec import RealExec
+from gpudrill.gateway.since import Since
 from gpudrill.kube import proxies
 from gpudrill.kube.listening import has_token
 from gpudrill.schema.facts import Fact
@@ -38,6 +39,7 @@ class Upstream:
     tls: ssl.SSLContext
     guard: Callable[[ApiRequest], Awaitable[str | None]] | None = None  # sees each write first, and may say why not
     proxy: proxies.Proxy = proxies.DIRECT
+    replays_logs: bool = False  # its containers print their past as they start
 
 
 class KubernetesProxy:
@@ -115,6 +117,7 @@ class KubernetesProxy:
             if asked.streams and reply.ok and entry:
                 return await self._stream(request, reply, asked, entry)
             body = await reply.read()
+            body = self._since(asked).keep(body, last=True) if reply.ok else body
             if self._real_exec and reply.status == 403 and asked.kubectl == "kubectl debug" and b"hostPID" in body:
                 return failure(403, "the node under this pod is not the simulated one; use `ssh NODE` for that")
             response = _copy(reply, body)
@@ -177,14 +180,20 @@ class KubernetesProxy:
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
         await response.prepare(request)
-        rest = b""
+        rest, since = b"", self._since(asked)
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
-            async for chunk in reply.content.iter_any():
+            async for received in reply.content.iter_any():
+                if not (chunk := since.keep(received)):
+                    continue
                 whole, _, rest = (rest + chunk).rpartition(b"\n")
                 with _never_failing_the_request():
                     self._journal.add_facts(entry, _seen_now(self._facts_of(asked, whole)))
                 await response.write(chunk)
+            await response.write(since.keep(b"", last=True))
         return response
+
+    def _since(self, asked: ApiRequest) -> Since:
+        return Since(asked.query if self._upstream.replays_logs and asked.subresource == "log" else {})
 
     async def _tunnel(
         self, request: web.Request, headers: dict[str, str], asked: ApiRequest | None

@@ -131,7 +131,10 @@ class KindVenue:
 
         server = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format_map(os.environ)
         upstream = Upstream(
-            server, as_the_learner, ssl.create_default_context(cafile=Path(link.TOKEN).with_name("ca.crt"))
+            server,
+            as_the_learner,
+            ssl.create_default_context(cafile=Path(link.TOKEN).with_name("ca.crt")),
+            replays_logs=True,
         )
         access = await self._core.open_gateway(
             self._stage,
