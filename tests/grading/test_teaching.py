@@ -80,7 +80,7 @@ def test_the_ticket_claims_only_what_the_attempt_supports():
     assert ticket.startswith(f"To: hardware\nSubject: One GPU is too hot ({GPU})")
     assert f"  $ command 1\n    {GPU} is slowed for heat\n" in ticket
     filtered = debrief(attempt(steps=[[HOT], [replace(FULL_LIMIT, implied=True)]])).ticket
-    assert f"  $ command 2\n    {GPU}'s power limit is 700 W (not printed, but implied" in filtered
+    assert f"  $ command 2\n    {GPU}'s power limit is 700 W (not printed, but behind" in filtered
     assert f"State: contained, checked in entry 5: {JOB}'s step time over its baseline works out at 1.01" in ticket
     weak = debrief(attempt(steps=[[SLOW]], evidence=[1])).ticket
     assert "neither shows the cause nor rules out its nearest rival" in weak

@@ -64,7 +64,7 @@ sys.exit(b"</html>" not in web.urlopen(address).read())'
             """,
         )
         solved = json.loads((home / "solved.json").read_text())
-        assert (solved["score"], Path(solved["record"]).is_relative_to(home)) == (100, True)
+        assert (solved["score"], Path(solved["record"]).is_relative_to(home)) == (100, True), solved
         assert "30 minutes" in (home / "exams.txt").read_text()
         assert json.loads((home / "real.json").read_text())
         assert said == "plain,node-left-cordoned\n"

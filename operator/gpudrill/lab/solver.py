@@ -95,12 +95,12 @@ class Player:
         deadline = time.monotonic() + VERIFY_SECONDS + Pace.of(self.record.nodes).patience
         while time.monotonic() < deadline:
             self.play(route.verify, quietly=True)
+            time.sleep(VERIFY_PAUSE)  # the lab notes a little later what the work was doing at a look
             # The signs are not final until submit, so only the runbook's own readings say when to stop.
             record = self.refresh()
             truths = [truth.model_copy(update={"signs": []}) for truth in record.truths]
             if verification.verified(paged(record.model_copy(update={"truths": truths})), route.outcome):
                 break
-            time.sleep(VERIFY_PAUSE)
         self.play(route.verify)
         self.diagnose(route, earlier)
 
