@@ -84,6 +84,8 @@ class Witness:
             _general([event["involvedObject"].get("fieldPath", ""), event["type"], event["reason"], event["message"]])
             + ([event["count"] > 1] if with_repeats and event["type"] == "Warning" else [])
             for event in list(self._events[pod].values())
+            # A real kubelet says this if it happens to retry a mount just after it has forgotten the deleted pod.
+            if not event["message"].endswith('" not registered')
         )
 
     def _see_pod(self, change, pod):
