@@ -40,5 +40,6 @@ class Since:
             with contextlib.suppress(ValueError):  # it only looks like a time
                 at = datetime.fromisoformat(stamp[0].decode()).replace(tzinfo=UTC)
                 self._dropping = at.timestamp() + 1 <= self._earliest
-                self._earliest *= self._dropping
+                if not self._dropping:
+                    self._earliest = 0  # all that follows is kept
         return self._dropping

@@ -13,7 +13,7 @@ from gpudrill.lab.verification.sitting import Finding
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
 
-KINDS = (
+_KINDS = (
     "pods,nodes,events,namespaces,services,serviceaccounts,persistentvolumes,persistentvolumeclaims,resourcequotas,"
     "jobs,deployments,replicasets,daemonsets,controllerrevisions,poddisruptionbudgets,priorityclasses,leases,"
     "networkpolicies,limitranges,storageclasses"
@@ -25,13 +25,16 @@ _GENERATED = re.compile(r"uid|hash|revision|identity|generation")
 _STATE = ("nvidia.com/", "pv.kubernetes.io/")
 
 
+def readable_objects(player: Player) -> list[Object]:
+    listed = player.type(f"kubectl get {_KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True)
+    return list(json.loads(listed)["items"])
+
+
 def survey(player: Player, scenario: Scenario) -> tuple[list[Finding], list[str]]:
     """Findings about this lab alone, and the marks by which it could be told from its twin."""
     lab, record = player.lab, player.record
     scenario = scenario.at(record.difficulty)
-    items = json.loads(player.type(f"kubectl get {KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True))[
-        "items"
-    ]
+    items = readable_objects(player)
     spaces = lab.description["namespaces"]
     maps = "\n".join(f"kubectl get configmaps -n {space} -o yaml" for space in spaces)
     logs = "\n".join(

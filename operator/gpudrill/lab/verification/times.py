@@ -1,6 +1,5 @@
 """Compares the times on the cluster's objects with each other, with the logs and the metrics, and with the steps."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from gpudrill.content.scenario import PAST_SECONDS
 from gpudrill.kubelet.events import EVENT_LIFETIME
 from gpudrill.lab.solver import Player
-from gpudrill.lab.verification.leaks import KINDS
+from gpudrill.lab.verification.leaks import readable_objects
 from gpudrill.lab.verification.sitting import Finding, Sitting
 from gpudrill.schema import objects
 from gpudrill.schema.objects import Object
@@ -24,7 +23,7 @@ def agree(sitting: Sitting) -> Iterator[Finding]:
     player = sitting.begin()
     if player.record.backend != "embedded":  # only there are objects dated
         return
-    items = json.loads(player.type(f"kubectl get {KINDS} -A -o json --show-managed-fields 2>/dev/null", quietly=True))
+    items = readable_objects(player)
     for claim, disagreements in (
         ("the objects' times agree with each other", _among_objects),
         ("the objects' times agree with the events", _with_events),
@@ -32,7 +31,7 @@ def agree(sitting: Sitting) -> Iterator[Finding]:
         ("the objects' times agree with the logs", _with_logs),
         ("the objects' times agree with the metrics", _with_metrics),
     ):
-        found = list(disagreements(player, items["items"]))
+        found = list(disagreements(player, items))
         yield claim, not found, "; ".join(found[:4])
 
 
